@@ -1,0 +1,44 @@
+/* What src/common needs of a device. src/cpu and src/gpu each supply one table. */
+#ifndef CVY_COMMON_ENGINE_H
+#define CVY_COMMON_ENGINE_H
+
+#include "common/impl.h"
+
+typedef struct {
+    const cvy_impl_t *const *convolutions; /* best first, ended by NULL */
+    const cvy_impl_t *const *reorders;
+    int default_alignment; /* bytes; an element's size where that is more */
+
+    /* Fills engine->info and engine->device. */
+    cvy_status_t (*open)(cvy_engine_t *engine, const cvy_engine_desc_t *desc);
+    void (*close)(cvy_engine_t *engine);
+    cvy_status_t (*allocate)(cvy_engine_t *engine, size_t bytes, void **handle);
+    /* Work that is still queued may go on using the buffer. */
+    void (*release)(cvy_engine_t *engine, void *handle);
+    /* Fills stream->queue. */
+    cvy_status_t (*open_stream)(cvy_stream_t *stream);
+    void (*close_stream)(cvy_stream_t *stream);
+    cvy_status_t (*wait)(cvy_stream_t *stream);
+    cvy_status_t (*write)(cvy_stream_t *stream, cvy_place_t to, const void *host, size_t bytes);
+    cvy_status_t (*read)(cvy_stream_t *stream, cvy_place_t from, void *host, size_t bytes);
+    cvy_status_t (*time)(cvy_stream_t *stream, cvy_status_t (*work)(void *context), void *context,
+                         int rounds, double *ms);
+} cvy_engine_ops_t;
+
+struct cvy_engine {
+    const cvy_engine_ops_t *ops;
+    cvy_engine_info_t info;
+    void *device; /* the engine's own */
+    atomic_int references;
+};
+
+struct cvy_stream {
+    cvy_engine_t *engine;
+    void *queue; /* the engine's own */
+    void *scratchpad;
+    size_t scratchpad_bytes;
+};
+
+extern const cvy_engine_ops_t cvy_cpu_engine, cvy_gpu_engine;
+
+#endif

@@ -1,0 +1,17 @@
+/* A growing string that remembers running out of memory, so that code which writes one reads
+ * straight down and checks once. Start from {0}. */
+#ifndef CVY_COMMON_TEXT_H
+#define CVY_COMMON_TEXT_H
+
+#include "common/base.h"
+
+typedef struct {
+    char *data;
+    size_t length, capacity;
+    cvy_status_t status;
+} cvy_text_t;
+
+void cvy_text_append(cvy_text_t *text, const char *format, ...) CVY_PRINTF(2);
+void cvy_text_release(cvy_text_t *text);
+
+#endif
