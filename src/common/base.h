@@ -47,6 +47,17 @@ static inline int64_t round_up(int64_t a, int64_t b)
     return div_up(a, b) * b;
 }
 
+static inline int64_t gcd64(int64_t a, int64_t b)
+{
+    while (b != 0) {
+        const int64_t rest = a % b;
+
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 static inline bool is_int8(cvy_dtype_t dtype)
 {
     return dtype == CVY_S8 || dtype == CVY_U8;

@@ -37,9 +37,14 @@ typedef struct {
     void (*destroy)(cvy_primitive_t *primitive);
     /* init reads pd->candidate, and declines when it has no more. */
     bool has_candidates;
+    /* The iterator offers CVY_WINOGRAD only to these, and CVY_DIRECT only to the others. */
+    bool is_winograd;
 } cvy_impl_t;
 
-/* A reorder's problem. Both descriptors are CVY_STRIDED, or dst is CVY_PACKED. */
+/* A reorder's problem. Both descriptors are CVY_STRIDED, or dst is CVY_PACKED; `groups` is 0 unless
+ * C is split. src's strides may be negative, since stride phases reverse their taps. An
+ * implementation that packs gets src in dst's type, without scales or zero points, and a
+ * packing.size that is the one its convolution set: the zero-point table is not its business. */
 typedef struct {
     cvy_md_t src, dst;
     cvy_quant_t src_scale, dst_scale, src_zero_point, dst_zero_point;

@@ -81,6 +81,14 @@ static inline int64_t tap_count(const cvy_problem_t *p)
     return p->axis[0].kernel * p->axis[1].kernel * p->axis[2].kernel;
 }
 
+/* The distance between the taps that meet in one output. */
+static inline int64_t cvy_tap_step(const cvy_problem_t *p, int axis)
+{
+    const cvy_axis_t *a = &p->axis[axis];
+
+    return p->flow == CVY_FLOW_TRANSPOSED ? a->stride / gcd64(a->stride, a->spacing) : 1;
+}
+
 /* Positions in dst, over the whole batch. */
 static inline int64_t pixel_count(const cvy_problem_t *p)
 {
