@@ -1,0 +1,114 @@
+/* The GPU engine: a device of one of the runtimes, and its kernels. */
+#include "gpu/implementations.h"
+#include "gpu/kernel_cache.h"
+
+static const cvy_gpu_runtime_t *runtime_of(const cvy_stream_t *stream)
+{
+    return device_of(stream->engine)->runtime;
+}
+
+const cvy_gpu_traits_t *cvy_gpu_traits(const cvy_engine_t *engine)
+{
+    return &device_of(engine)->traits;
+}
+
+static void close_engine(cvy_engine_t *engine)
+{
+    cvy_gpu_device_t *device = device_of(engine);
+
+    if (!device)
+        return;
+    cvy_kernel_cache_destroy(device);
+    if (device->state)
+        device->runtime->close(device);
+    cvy_text_release(&device->selection);
+    cvy_free(device);
+    engine->device = NULL;
+}
+
+static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *desc)
+{
+    cvy_gpu_device_t *device = engine->device = cvy_alloc(sizeof *device);
+
+    if (!device)
+        return CVY_OUT_OF_MEMORY;
+    cvy_status_t status = cvy_gpu_select_device(device, desc);
+
+    if (status == CVY_SUCCESS)
+        status = cvy_kernel_cache_create(device);
+    if (status != CVY_SUCCESS) {
+        close_engine(engine);
+        return status;
+    }
+    engine->info = (cvy_engine_info_t){
+        .kind = CVY_GPU,
+        .runtime = device->kind,
+        .device = device->name,
+        .selection = device->selection.data,
+        .compute_units = device->traits.units,
+        .memory_bytes = device->memory_bytes,
+        .max_buffer_bytes = device->max_buffer_bytes,
+    };
+    return CVY_SUCCESS;
+}
+
+/* The runtimes refuse to allocate or copy nothing. */
+static cvy_status_t allocate(cvy_engine_t *engine, size_t bytes, void **handle)
+{
+    return device_of(engine)->runtime->allocate(device_of(engine), bytes ? bytes : 1, handle);
+}
+
+static cvy_status_t write_buffer(cvy_stream_t *stream, cvy_place_t to, const void *host,
+                                 size_t bytes)
+{
+    return bytes ? runtime_of(stream)->write(stream, to, host, bytes) : CVY_SUCCESS;
+}
+
+static cvy_status_t read_buffer(cvy_stream_t *stream, cvy_place_t from, void *host, size_t bytes)
+{
+    return bytes ? runtime_of(stream)->read(stream, from, host, bytes) : CVY_SUCCESS;
+}
+
+static void release(cvy_engine_t *engine, void *handle)
+{
+    if (handle)
+        device_of(engine)->runtime->release(device_of(engine), handle);
+}
+
+static cvy_status_t open_stream(cvy_stream_t *stream)
+{
+    return runtime_of(stream)->open_stream(stream);
+}
+
+static void close_stream(cvy_stream_t *stream)
+{
+    if (stream->queue)
+        runtime_of(stream)->close_stream(stream);
+}
+
+static cvy_status_t wait_for(cvy_stream_t *stream)
+{
+    return runtime_of(stream)->wait(stream);
+}
+
+static cvy_status_t time_work(cvy_stream_t *stream, cvy_status_t (*work)(void *context),
+                              void *context, int rounds, double *ms)
+{
+    return runtime_of(stream)->time(stream, work, context, rounds, ms);
+}
+
+const cvy_engine_ops_t cvy_gpu_engine = {
+    .convolutions = cvy_gpu_convolutions,
+    .reorders = cvy_gpu_reorders,
+    .default_alignment = 16,
+    .open = open_engine,
+    .close = close_engine,
+    .allocate = allocate,
+    .release = release,
+    .open_stream = open_stream,
+    .close_stream = close_stream,
+    .wait = wait_for,
+    .write = write_buffer,
+    .read = read_buffer,
+    .time = time_work,
+};

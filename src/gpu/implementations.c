@@ -1,0 +1,10 @@
+/* The GPU's implementations. A new one is declared here, and takes its place in a list. */
+#include "gpu/implementations.h"
+
+const cvy_impl_t *const cvy_gpu_convolutions[] = {
+    NULL,
+};
+
+const cvy_impl_t *const cvy_gpu_reorders[] = {
+    NULL,
+};

@@ -1,0 +1,10 @@
+#ifndef CVY_GPU_IMPLEMENTATIONS_H
+#define CVY_GPU_IMPLEMENTATIONS_H
+
+#include "common/impl.h"
+
+/* Best first, ended by NULL. */
+extern const cvy_impl_t *const cvy_gpu_convolutions[];
+extern const cvy_impl_t *const cvy_gpu_reorders[];
+
+#endif

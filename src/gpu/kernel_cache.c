@@ -1,0 +1,171 @@
+#include "gpu/kernel_cache.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/queue.h>
+
+struct cvy_gpu_kernel {
+    TAILQ_ENTRY(cvy_gpu_kernel) link;
+    cvy_gpu_device_t *device;
+    cvy_text_t source;
+    int dynamic_shared_bytes;
+    int users;
+    void *program; /* NULL while a thread compiles it */
+};
+
+typedef struct cvy_kernel_cache {
+    pthread_mutex_t lock; /* over all of the cache, but not held while compiling */
+    pthread_cond_t compiled;
+    TAILQ_HEAD(kernel_list, cvy_gpu_kernel) kernels; /* the latest released first */
+    int idle;
+} cache_t;
+
+cvy_status_t cvy_kernel_cache_create(cvy_gpu_device_t *device)
+{
+    cache_t *cache = device->kernels = cvy_alloc(sizeof *cache);
+
+    if (!cache)
+        return CVY_OUT_OF_MEMORY;
+    pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->compiled, NULL);
+    TAILQ_INIT(&cache->kernels);
+    return CVY_SUCCESS;
+}
+
+static void destroy_kernel(cvy_gpu_kernel_t *kernel)
+{
+    if (!kernel)
+        return;
+    if (kernel->program)
+        kernel->device->runtime->unload(kernel->device, kernel->program);
+    cvy_text_release(&kernel->source);
+    cvy_free(kernel);
+}
+
+void cvy_kernel_cache_destroy(cvy_gpu_device_t *device)
+{
+    cache_t *cache = device->kernels;
+
+    if (!cache)
+        return;
+    for (cvy_gpu_kernel_t *kernel = TAILQ_FIRST(&cache->kernels), *next; kernel; kernel = next) {
+        next = TAILQ_NEXT(kernel, link);
+        destroy_kernel(kernel);
+    }
+    pthread_cond_destroy(&cache->compiled);
+    pthread_mutex_destroy(&cache->lock);
+    cvy_free(cache);
+}
+
+/* Sources that differ mostly do so in length, or in the constants at their start. */
+static cvy_gpu_kernel_t *find(const cache_t *cache, const cvy_gpu_kernel_t *wanted)
+{
+    for (cvy_gpu_kernel_t *k = TAILQ_FIRST(&cache->kernels); k; k = TAILQ_NEXT(k, link))
+        if (k->source.length == wanted->source.length &&
+            k->dynamic_shared_bytes == wanted->dynamic_shared_bytes &&
+            memcmp(k->source.data, wanted->source.data, k->source.length) == 0)
+            return k;
+    return NULL;
+}
+
+/* A use of the kernel that equals `wanted`, waiting if another thread compiles it; or else of
+ * `wanted` itself, now listed for the caller to compile. */
+static cvy_gpu_kernel_t *acquire(cache_t *cache, cvy_gpu_kernel_t *wanted)
+{
+    pthread_mutex_lock(&cache->lock);
+    cvy_gpu_kernel_t *kernel = find(cache, wanted);
+
+    for (; kernel && !kernel->program; kernel = find(cache, wanted))
+        pthread_cond_wait(&cache->compiled, &cache->lock);
+    if (!kernel) {
+        kernel = wanted;
+        TAILQ_INSERT_HEAD(&cache->kernels, kernel, link);
+    } else if (kernel->users == 0) {
+        cache->idle--;
+    }
+    kernel->users++;
+    pthread_mutex_unlock(&cache->lock);
+    return kernel;
+}
+
+/* A failure is not remembered: those who waited try for themselves, and get their own message. */
+static cvy_status_t compile(cache_t *cache, cvy_gpu_kernel_t *kernel, const char *entry)
+{
+    void *program = NULL;
+    const cvy_status_t status = kernel->device->runtime->build(
+        kernel->device, kernel->source.data, entry, kernel->dynamic_shared_bytes, &program);
+
+    pthread_mutex_lock(&cache->lock);
+    if (status == CVY_SUCCESS)
+        kernel->program = program;
+    else
+        TAILQ_REMOVE(&cache->kernels, kernel, link);
+    pthread_cond_broadcast(&cache->compiled);
+    pthread_mutex_unlock(&cache->lock);
+    return status;
+}
+
+cvy_status_t cvy_gpu_compile(cvy_engine_t *engine, cvy_text_t *source, const char *entry,
+                             int dynamic_shared_bytes, cvy_gpu_kernel_t **kernel)
+{
+    cvy_gpu_device_t *device = device_of(engine);
+    cvy_status_t status = source->status;
+    cvy_gpu_kernel_t *wanted = status == CVY_SUCCESS ? cvy_alloc(sizeof *wanted) : NULL;
+
+    *kernel = NULL;
+    if (!wanted) {
+        cvy_text_release(source);
+        return status == CVY_SUCCESS ? CVY_OUT_OF_MEMORY : status;
+    }
+    wanted->device = device;
+    wanted->source = *source;
+    wanted->dynamic_shared_bytes = dynamic_shared_bytes;
+    *source = (cvy_text_t){0};
+
+    cvy_gpu_kernel_t *listed = acquire(device->kernels, wanted);
+
+    if (listed == wanted)
+        status = compile(device->kernels, wanted, entry);
+    if (status == CVY_SUCCESS)
+        *kernel = listed;
+    if (*kernel != wanted)
+        destroy_kernel(wanted);
+    return status;
+}
+
+static cvy_gpu_kernel_t *evict(cache_t *cache)
+{
+    cvy_gpu_kernel_t *oldest = TAILQ_LAST(&cache->kernels, kernel_list);
+
+    while (oldest->users > 0)
+        oldest = TAILQ_PREV(oldest, kernel_list, link);
+    TAILQ_REMOVE(&cache->kernels, oldest, link);
+    cache->idle--;
+    return oldest;
+}
+
+void cvy_gpu_kernel_release(cvy_gpu_kernel_t *kernel)
+{
+    if (!kernel)
+        return;
+    cache_t *cache = kernel->device->kernels;
+    cvy_gpu_kernel_t *evicted = NULL;
+
+    pthread_mutex_lock(&cache->lock);
+    TAILQ_REMOVE(&cache->kernels, kernel, link);
+    TAILQ_INSERT_HEAD(&cache->kernels, kernel, link);
+    if (--kernel->users == 0 && ++cache->idle > CVY_MAX_IDLE_KERNELS)
+        evicted = evict(cache);
+    pthread_mutex_unlock(&cache->lock);
+    destroy_kernel(evicted);
+}
+
+cvy_status_t cvy_gpu_launch(cvy_stream_t *stream, const cvy_gpu_kernel_t *kernel,
+                            const cvy_gpu_launch_t *launch)
+{
+    if (launch->blocks > INT32_MAX)
+        return FAIL(CVY_RUNTIME_ERROR, "a grid of %" PRId64 " blocks is too large", launch->blocks);
+    if (launch->blocks == 0)
+        return CVY_SUCCESS;
+    return kernel->device->runtime->launch(stream, kernel->program, launch);
+}
