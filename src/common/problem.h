@@ -27,11 +27,13 @@ typedef struct {
 /* Strides are in elements. That of a dimension of size 1 is 0, except that `channel` is then 1 and
  * `group` is channels * channel, so that tests for contiguity need no special case. */
 typedef struct {
+    int64_t batch, group, channel, axis[3];
+} cvy_strides_t;
+
+typedef struct {
     cvy_dtype_t dtype;
     int alignment; /* promised, in bytes */
-    struct {
-        int64_t batch, group, channel, axis[3];
-    } stride;
+    cvy_strides_t stride;
 } cvy_activation_t;
 
 typedef struct {
