@@ -68,6 +68,9 @@ typedef struct {
     int32_t blocks[8]; /* the family's own parameters */
     int64_t size;      /* bytes in all */
     int64_t table;     /* int8: byte offset of the zero-point table */
+    int32_t table_gap; /* int8: bytes of padding before the table */
+    int32_t table_steps[3];
+    uint64_t check; /* ties the form to the type and dimensions that it was made for */
 } cvy_packing_t;
 
 /* A tensor. Logical dimensions are N, C, spatial for activations and [G,] O, I, spatial for

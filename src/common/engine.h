@@ -7,6 +7,7 @@
 typedef struct {
     const cvy_impl_t *const *convolutions; /* best first, ended by NULL */
     const cvy_impl_t *const *reorders;
+    const cvy_impl_t *zp_pixel, *zp_scan; /* see common/zero_points.h */
     int default_alignment; /* bytes; an element's size where that is more */
 
     /* Fills engine->info and engine->device. */
@@ -37,7 +38,13 @@ struct cvy_stream {
     void *queue; /* the engine's own */
     void *scratchpad;
     size_t scratchpad_bytes;
+    bool is_timed; /* inside cvy_stream_time, where it may not be waited for */
 };
+
+enum { CVY_MAX_THREADS = 4096 };
+
+/* Released by cvy_engine_destroy. */
+cvy_engine_t *cvy_engine_retain(cvy_engine_t *engine);
 
 extern const cvy_engine_ops_t cvy_cpu_engine, cvy_gpu_engine;
 

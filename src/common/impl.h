@@ -42,9 +42,9 @@ typedef struct {
 } cvy_impl_t;
 
 /* A reorder's problem. Both descriptors are CVY_STRIDED, or dst is CVY_PACKED; `groups` is 0 unless
- * C is split. src's strides may be negative, since stride phases reverse their taps. An
- * implementation that packs gets src in dst's type, without scales or zero points, and a
- * packing.size that is the one its convolution set: the zero-point table is not its business. */
+ * C is split. Under a CVY_STRIDED dst, src's strides may be negative, since stride phases reverse
+ * their taps. An implementation that packs gets src in dst's type, without scales or zero points,
+ * and the packing.size that its convolution set: the zero-point table is not its business. */
 typedef struct {
     cvy_md_t src, dst;
     cvy_quant_t src_scale, dst_scale, src_zero_point, dst_zero_point;
@@ -67,7 +67,29 @@ struct cvy_pd {
 
     /* The rest belongs to src/common. */
     atomic_int references;
-    size_t scratchpad_bytes;
+    size_t scratchpad_bytes; /* its own, which the children's follows */
+    size_t child_bytes;      /* the most that a child needs; they run one after another */
+    cvy_pd_t **children;
+    int child_count;
+    int depth;        /* of nesting */
+    const char *role; /* what a child is to its parent */
+    bool is_reorder;
+    bool is_empty;                   /* there is nothing to write */
+    struct cvy_signature *signature; /* what the user passes; NULL in a child */
+    /* Plain weights, which a child reorders into the scratchpad at `offset` in each execution. */
+    struct {
+        bool wanted;
+        cvy_weights_t given;
+        int child;
+        size_t offset;
+    } staging;
+    /* The precompute convolution's children, from `child` on, and its places in the scratchpad. */
+    struct {
+        bool wanted, computed;
+        int child;
+        size_t pixel, sums;
+        size_t table; /* in a reorder, its place in dst */
+    } zp;
 };
 
 struct cvy_primitive {
@@ -75,6 +97,7 @@ struct cvy_primitive {
     void *state; /* the implementation's own */
 
     /* The rest belongs to src/common. */
+    cvy_primitive_t *children[]; /* one for each of pd's */
 };
 
 /* Records why the implementation declines. */
@@ -102,6 +125,12 @@ cvy_status_t cvy_pd_use_packed_weights(cvy_pd_t *pd, cvy_packing_t form);
 /* For one that reads weights by their strides. CVY_ANY becomes dense, with the input channels
  * innermost, and packed weights are declined. Afterwards problem.weights is CVY_STRIDED. */
 cvy_status_t cvy_pd_use_strided_weights(cvy_pd_t *pd);
+
+/* The place `bytes` further on. */
+static inline cvy_place_t cvy_place_after(cvy_place_t place, int64_t bytes)
+{
+    return (cvy_place_t){place.handle, place.offset + (size_t)bytes};
+}
 
 /* A reorder's weights as the convolution that asked for pd->reorder.dst counts them: fills groups,
  * ic, oc, axes, each axis's kernel, and `weights` with the source's type and strides. */

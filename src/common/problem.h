@@ -40,6 +40,7 @@ typedef struct {
     cvy_dtype_t dtype;
     int alignment;
     cvy_layout_t layout; /* CVY_STRIDED, CVY_PACKED or CVY_ANY */
+    bool swapped;        /* ic is the descriptor's O, and oc its I */
     struct {
         int64_t group, oc, ic, axis[3];
     } stride;              /* CVY_STRIDED; oc and ic as this problem counts them */

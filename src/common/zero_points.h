@@ -27,4 +27,24 @@
  * a batch of 4, with padding K - 1, to s32 channels-last. */
 void cvy_pd_use_zp_table(cvy_pd_t *pd);
 
+/* Each engine supplies the two steps around the precompute convolution, which is their pd->problem.
+ * They need no init, and their pd->config is this.
+ *
+ * zp_pixel writes the source, u8 [batch][groups * ic], to exec->dst: ones for a batch of 1, and for
+ * a batch of 4 byte n of each value of exec->src_zero_point, widened to s32.
+ *
+ * zp_scan reads the result, s32 [batch][kd][kh][kw][groups * oc], from exec->src; output K - 1 - k
+ * holds tap k, and image n counts 256^n times. It writes `gap` zero bytes and then T to exec->dst. */
+typedef struct {
+    cvy_dtype_t zero_point;
+    int64_t steps[3];
+    int64_t gap;
+} cvy_zp_config_t;
+
+/* Nests the three steps in `pd`, for the weights of `p`. Declines if no implementation fits. */
+cvy_status_t cvy_zp_nest(cvy_pd_t *pd, const cvy_problem_t *p, const cvy_zp_config_t *config);
+cvy_status_t cvy_zp_compute(const cvy_primitive_t *primitive, const cvy_exec_t *exec,
+                            cvy_place_t weights, cvy_place_t table);
+int64_t cvy_zp_table_bytes(const cvy_problem_t *p);
+
 #endif

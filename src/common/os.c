@@ -1,0 +1,63 @@
+#include "common/os.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+const char *cvy_os_getenv(const char *name)
+{
+    return secure_getenv(name);
+}
+
+double cvy_os_milliseconds(void)
+{
+    struct timespec now = {0};
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+}
+
+void cvy_os_processor_name(char *name, size_t size)
+{
+    static const char key[] = "model name\t: ";
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    char line[256];
+
+    (void)snprintf(name, size, "CPU");
+    if (!file)
+        return;
+    while (fgets(line, sizeof line, file)) {
+        if (strncmp(line, key, strlen(key)) == 0) {
+            const char *value = line + strlen(key);
+
+            (void)snprintf(name, size, "%.*s", (int)strcspn(value, "\n"), value);
+            break;
+        }
+    }
+    (void)fclose(file);
+}
+
+uint64_t cvy_os_memory_bytes(void)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+static bool forked;
+
+static void note_fork(void)
+{
+    forked = true;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+bool cvy_os_is_forked(void)
+{
+    return forked;
+}

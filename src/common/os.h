@@ -1,0 +1,16 @@
+/* Every call to the operating system, but for those that load a GPU's runtime. */
+#ifndef CVY_COMMON_OS_H
+#define CVY_COMMON_OS_H
+
+#include "common/base.h"
+
+/* NULL if unset. */
+const char *cvy_os_getenv(const char *name);
+/* A clock that never goes back. */
+double cvy_os_milliseconds(void);
+void cvy_os_processor_name(char *name, size_t size);
+uint64_t cvy_os_memory_bytes(void);
+/* This process was forked after the library was loaded, so its parent's threads are missing. */
+bool cvy_os_is_forked(void);
+
+#endif
