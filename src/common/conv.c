@@ -105,8 +105,9 @@ static cvy_status_t check_geometry(const cvy_conv_desc_t *conv, const shape_t *s
 
         TRY(output_size(&out, conv, axis, conv->src.dims[d]));
         EXPECT(out > 0,
-               "src.dims[%d] is %" PRId64 ", expected enough for one output with a kernel of %" PRId64
-               ", dilation %" PRId64 " and padding %" PRId64 " + %" PRId64,
+               "src.dims[%d] is %" PRId64
+               ", expected enough for one output with a kernel of %" PRId64 ", dilation %" PRId64
+               " and padding %" PRId64 " + %" PRId64,
                d, conv->src.dims[d], conv->weights.dims[shape->first + d], conv->dilations[axis],
                conv->pad_begin[axis], conv->pad_end[axis]);
         EXPECT(conv->dst.dims[d] == out, "dst.dims[%d] is %" PRId64 ", expected %" PRId64, d,
@@ -185,7 +186,8 @@ static void fill_problem(cvy_pd_t *request, const cvy_conv_desc_t *conv, const s
     p->dst = cvy_activation(dst, p->groups);
     p->bias = signature->md[CVY_ARG_BIAS].dtype;
     p->bias_sums_src = p->flow == CVY_FLOW_WEIGHTS && exchanged;
-    /* An empty batch is dispatched as one image, so that it takes the weights that any other does. */
+    /* An empty batch is dispatched as one image, so that it takes the weights that any other does.
+     */
     request->is_empty = src->dims[0] == 0 && p->flow != CVY_FLOW_WEIGHTS;
     p->batch = request->is_empty ? 1 : src->dims[0];
 }

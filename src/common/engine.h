@@ -8,7 +8,7 @@ typedef struct {
     const cvy_impl_t *const *convolutions; /* best first, ended by NULL */
     const cvy_impl_t *const *reorders;
     const cvy_impl_t *zp_pixel, *zp_scan; /* see common/zero_points.h */
-    int default_alignment; /* bytes; an element's size where that is more */
+    int default_alignment;                /* bytes; an element's size where that is more */
 
     /* Fills engine->info and engine->device. */
     cvy_status_t (*open)(cvy_engine_t *engine, const cvy_engine_desc_t *desc);

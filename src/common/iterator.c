@@ -59,8 +59,8 @@ static void report(const cvy_pd_t *pd, bool accepted)
 
     /* A comment to benchdnn, so that a log with both flags on is still a batch file. */
     cvy_log("# convoy: %*s%s: %s %s%s", 2 * pd->depth, "", pd->role ? pd->role : kind,
-            accepted ? pd->name : pd->impl->name, accepted ? "accepts" : "declines: ",
-            accepted ? "" : pd->reason);
+            accepted ? pd->name : pd->impl->name,
+            accepted ? "accepts" : "declines: ", accepted ? "" : pd->reason);
 }
 
 /* The rules that hold for every implementation. The last in a list is the definition. */

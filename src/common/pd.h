@@ -49,7 +49,8 @@ size_t cvy_pd_scratchpad_bytes(const cvy_pd_t *pd);
 /* ---- Nesting ----
  *
  * Children are numbered in the order of their making, are compiled and destroyed with their parent,
- * and have their scratchpad in its. Where no implementation takes the child, the parent declines. */
+ * and have their scratchpad in its. Where no implementation takes the child, the parent declines.
+ */
 
 /* Finds a child for `problem`, and leaves it to the caller. */
 cvy_status_t cvy_pd_find_convolution(cvy_pd_t **child, cvy_pd_t *parent, const char *role,

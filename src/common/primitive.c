@@ -9,7 +9,9 @@ static const struct {
     cvy_arg_t exchanged;
 } arguments[CVY_ARG_COUNT] = {
 #define ARGUMENT(field, exchanged)                                                                 \
-    {#field, offsetof(cvy_args_t, field), offsetof(cvy_exec_t, field), exchanged}
+    {                                                                                              \
+#field, offsetof(cvy_args_t, field), offsetof(cvy_exec_t, field), exchanged                \
+    }
     ARGUMENT(src, CVY_ARG_DST),
     ARGUMENT(weights, CVY_ARG_WEIGHTS),
     ARGUMENT(bias, CVY_ARG_BIAS),
@@ -108,9 +110,9 @@ cvy_status_t cvy_run_reorder(const cvy_primitive_t *parent, int child, const cvy
 /* As much of an address as decides its alignment. An OpenCL buffer's own is ample. */
 static uintptr_t address_of(const cvy_engine_t *engine, const cvy_memory_t *memory, bool on_host)
 {
-    const bool is_opaque = engine->info.kind == CVY_GPU && !on_host &&
-                           (engine->info.runtime == CVY_RUNTIME_OCL ||
-                            engine->info.runtime == CVY_RUNTIME_OCL_CPU);
+    const bool is_opaque =
+        engine->info.kind == CVY_GPU && !on_host &&
+        (engine->info.runtime == CVY_RUNTIME_OCL || engine->info.runtime == CVY_RUNTIME_OCL_CPU);
 
     return (is_opaque ? 0 : (uintptr_t)memory->handle) + memory->offset;
 }

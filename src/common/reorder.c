@@ -15,7 +15,8 @@ static cvy_status_t check_reorder(const cvy_md_t *src, const cvy_md_t *dst)
         EXPECT(dst->dims[d] == src->dims[d], "dst.dims[%d] is %" PRId64 ", expected src's %" PRId64,
                d, dst->dims[d], src->dims[d]);
     if (src->layout == CVY_PACKED)
-        return FAIL(CVY_UNIMPLEMENTED, "src.layout is CVY_PACKED, expected plain: packing is one-way");
+        return FAIL(CVY_UNIMPLEMENTED,
+                    "src.layout is CVY_PACKED, expected plain: packing is one-way");
     return CVY_SUCCESS;
 }
 

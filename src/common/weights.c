@@ -6,7 +6,8 @@
 
 enum { TABLE_ALIGNMENT = 64 };
 
-/* A promise below the default does not apply to packed weights, which have a buffer of their own. */
+/* A promise below the default does not apply to packed weights, which have a buffer of their own.
+ */
 static int packed_alignment(const cvy_engine_t *engine, int promised)
 {
     return (int)max64(max64(promised, engine->ops->default_alignment), sizeof(int32_t));
@@ -125,7 +126,8 @@ cvy_status_t cvy_pd_use_packed_weights(cvy_pd_t *pd, cvy_packing_t form)
 
     form = complete_form(&pd->problem, &form);
     if (w->layout == CVY_PACKED) {
-        /* The precompute convolution reads the weights of a problem of any stride, not its table. */
+        /* The precompute convolution reads the weights of a problem of any stride, not its table.
+         */
         if (pd->nested && w->packing.table != 0) {
             memcpy(form.table_steps, w->packing.table_steps, sizeof form.table_steps);
             form.check = w->packing.check;
@@ -196,7 +198,8 @@ static cvy_status_t nest_zp_table(cvy_pd_t *pd)
 {
     const cvy_problem_t given = as_given(pd);
     const cvy_quant_arg_t *zero_point = &given.src_zero_point;
-    cvy_zp_config_t config = {.zero_point = zero_point->per_channel ? zero_point->dtype : CVY_UNDEF};
+    cvy_zp_config_t config = {.zero_point =
+                                  zero_point->per_channel ? zero_point->dtype : CVY_UNDEF};
 
     if (given.weights.layout == CVY_PACKED && !zero_point->per_channel)
         return CVY_SUCCESS;

@@ -5,7 +5,8 @@
 
 #include "common/pd.h"
 
-/* The family of the form that holds one form for each stride phase. Those bring their own tables. */
+/* The family of the form that holds one form for each stride phase. Those bring their own tables.
+ */
 enum { CVY_FAMILY_PHASES = -1 };
 
 /* cvy_md_resolve for weights. */

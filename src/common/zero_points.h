@@ -13,8 +13,8 @@
  *          of zx * w   if problem.src_zero_point.per_channel
  *
  * The step is cvy_tap_step: 1 in CVY_FLOW_FORWARD. The taps [lo, hi) of an axis sum to
- * T[lo] - T[hi], with T = 0 from the kernel's size on, and a box follows by inclusion and exclusion.
- * The table is as aligned as packed weights are. */
+ * T[lo] - T[hi], with T = 0 from the kernel's size on, and a box follows by inclusion and
+ * exclusion. The table is as aligned as packed weights are. */
 #ifndef CVY_COMMON_ZERO_POINTS_H
 #define CVY_COMMON_ZERO_POINTS_H
 
@@ -34,7 +34,8 @@ void cvy_pd_use_zp_table(cvy_pd_t *pd);
  * a batch of 4 byte n of each value of exec->src_zero_point, widened to s32.
  *
  * zp_scan reads the result, s32 [batch][kd][kh][kw][groups * oc], from exec->src; output K - 1 - k
- * holds tap k, and image n counts 256^n times. It writes `gap` zero bytes and then T to exec->dst. */
+ * holds tap k, and image n counts 256^n times. It writes `gap` zero bytes and then T to exec->dst.
+ */
 typedef struct {
     cvy_dtype_t zero_point;
     int64_t steps[3];
