@@ -100,6 +100,8 @@ static cvy_status_t time_work(cvy_stream_t *stream, cvy_status_t (*work)(void *c
 const cvy_engine_ops_t cvy_gpu_engine = {
     .convolutions = cvy_gpu_convolutions,
     .reorders = cvy_gpu_reorders,
+    .zp_pixel = &cvy_gpu_zp_pixel,
+    .zp_scan = &cvy_gpu_zp_scan,
     .default_alignment = 16,
     .open = open_engine,
     .close = close_engine,
