@@ -52,12 +52,12 @@ static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *d
     return CVY_SUCCESS;
 }
 
-/* The runtimes refuse to allocate or copy nothing. */
 static cvy_status_t allocate(cvy_engine_t *engine, size_t bytes, void **handle)
 {
-    return device_of(engine)->runtime->allocate(device_of(engine), bytes ? bytes : 1, handle);
+    return device_of(engine)->runtime->allocate(device_of(engine), bytes, handle);
 }
 
+/* OpenCL refuses to copy nothing. */
 static cvy_status_t write_buffer(cvy_stream_t *stream, cvy_place_t to, const void *host,
                                  size_t bytes)
 {
@@ -71,8 +71,7 @@ static cvy_status_t read_buffer(cvy_stream_t *stream, cvy_place_t from, void *ho
 
 static void release(cvy_engine_t *engine, void *handle)
 {
-    if (handle)
-        device_of(engine)->runtime->release(device_of(engine), handle);
+    device_of(engine)->runtime->release(device_of(engine), handle);
 }
 
 static cvy_status_t open_stream(cvy_stream_t *stream)

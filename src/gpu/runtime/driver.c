@@ -2,11 +2,6 @@
 #include "gpu/runtime/driver.h"
 
 typedef struct {
-    void *stream;
-    bool timing; /* the capture under way is our own */
-} queue_t;
-
-typedef struct {
     void *module, *function;
     unsigned shared_bytes;
     atomic_bool in_graph; /* a host's graph may launch it at any later time */
@@ -17,11 +12,6 @@ enum { MAX_PORTABLE_CLUSTER = 8 };
 static const cvy_driver_t *driver_of(const cvy_stream_t *stream)
 {
     return device_of(stream->engine)->state;
-}
-
-static void *native(const cvy_stream_t *stream)
-{
-    return ((const queue_t *)stream->queue)->stream;
 }
 
 cvy_status_t cvy_driver_enter(const cvy_driver_t *driver, cvy_driver_scope_t *scope)
@@ -150,39 +140,26 @@ static void release(const cvy_gpu_device_t *device, void *handle)
     destroy(driver, driver->api.release, handle);
 }
 
-static cvy_status_t create_stream(const cvy_driver_t *driver, void **stream)
-{
-    RETURN_SCOPED(driver, DRIVER_CALL(&driver->api, stream_create, stream, DRIVER_NON_BLOCKING));
-}
-
 static cvy_status_t open_stream(cvy_stream_t *stream)
 {
-    queue_t *queue = cvy_alloc(sizeof *queue);
+    const cvy_driver_t *driver = driver_of(stream);
 
-    if (!queue)
-        return CVY_OUT_OF_MEMORY;
-    const cvy_status_t status = create_stream(driver_of(stream), &queue->stream);
-
-    if (status == CVY_SUCCESS)
-        stream->queue = queue;
-    else
-        cvy_free(queue);
-    return status;
+    RETURN_SCOPED(driver,
+                  DRIVER_CALL(&driver->api, stream_create, &stream->queue, DRIVER_NON_BLOCKING));
 }
 
 static void close_stream(cvy_stream_t *stream)
 {
     const cvy_driver_t *driver = driver_of(stream);
 
-    destroy(driver, driver->api.stream_destroy, native(stream));
-    cvy_free(stream->queue);
+    destroy(driver, driver->api.stream_destroy, stream->queue);
 }
 
 static cvy_status_t wait_for(cvy_stream_t *stream)
 {
     const cvy_driver_t *driver = driver_of(stream);
 
-    RETURN_SCOPED(driver, DRIVER_CALL(&driver->api, stream_wait, native(stream)));
+    RETURN_SCOPED(driver, DRIVER_CALL(&driver->api, stream_wait, stream->queue));
 }
 
 static cvy_status_t copy(cvy_stream_t *stream, cvy_place_t place, const void *from_host,
@@ -191,9 +168,9 @@ static cvy_status_t copy(cvy_stream_t *stream, cvy_place_t place, const void *fr
     const cvy_driver_api_t *api = &driver_of(stream)->api;
     char *address = (char *)place.handle + place.offset;
 
-    TRY(to_host ? DRIVER_CALL(api, copy_out, to_host, address, bytes, native(stream))
-                : DRIVER_CALL(api, copy_in, address, from_host, bytes, native(stream)));
-    return DRIVER_CALL(api, stream_wait, native(stream));
+    TRY(to_host ? DRIVER_CALL(api, copy_out, to_host, address, bytes, stream->queue)
+                : DRIVER_CALL(api, copy_in, address, from_host, bytes, stream->queue));
+    return DRIVER_CALL(api, stream_wait, stream->queue);
 }
 
 static cvy_status_t write_buffer(cvy_stream_t *stream, cvy_place_t to, const void *host,
@@ -215,13 +192,10 @@ static cvy_status_t capture(cvy_stream_t *stream, cvy_status_t (*work)(void *con
                             void *context, void **graph)
 {
     const cvy_driver_api_t *api = &driver_of(stream)->api;
-    queue_t *queue = stream->queue;
 
-    TRY(DRIVER_CALL(api, capture_begin, queue->stream, DRIVER_CAPTURE_THREAD_LOCAL));
-    queue->timing = true;
+    TRY(DRIVER_CALL(api, capture_begin, stream->queue, DRIVER_CAPTURE_THREAD_LOCAL));
     const cvy_status_t status = work(context);
-    queue->timing = false;
-    const int error = api->capture_end(queue->stream, graph);
+    const int error = api->capture_end(stream->queue, graph);
 
     TRY(status);
     return cvy_driver_check(api, error, "capture_end");
@@ -235,15 +209,15 @@ static cvy_status_t replay(cvy_stream_t *stream, stopwatch_t *watch, int rounds,
     TRY(DRIVER_CALL(api, event_create, &watch->start, 0));
     TRY(DRIVER_CALL(api, event_create, &watch->end, 0));
     /* The first launch uploads the graph. */
-    TRY(DRIVER_CALL(api, replay_launch, watch->replay, native(stream)));
-    TRY(DRIVER_CALL(api, stream_wait, native(stream)));
+    TRY(DRIVER_CALL(api, replay_launch, watch->replay, stream->queue));
+    TRY(DRIVER_CALL(api, stream_wait, stream->queue));
     for (int round = 0; round < rounds; round++) {
         float elapsed = 0;
 
-        TRY(DRIVER_CALL(api, event_record, watch->start, native(stream)));
-        TRY(DRIVER_CALL(api, replay_launch, watch->replay, native(stream)));
-        TRY(DRIVER_CALL(api, event_record, watch->end, native(stream)));
-        TRY(DRIVER_CALL(api, stream_wait, native(stream)));
+        TRY(DRIVER_CALL(api, event_record, watch->start, stream->queue));
+        TRY(DRIVER_CALL(api, replay_launch, watch->replay, stream->queue));
+        TRY(DRIVER_CALL(api, event_record, watch->end, stream->queue));
+        TRY(DRIVER_CALL(api, stream_wait, stream->queue));
         TRY(DRIVER_CALL(api, event_elapsed, &elapsed, watch->start, watch->end));
         ms[round] = elapsed;
     }
@@ -329,20 +303,19 @@ static cvy_status_t enqueue(cvy_stream_t *stream, program_t *program,
                             const cvy_gpu_launch_t *launch)
 {
     const cvy_driver_api_t *api = &driver_of(stream)->api;
-    const queue_t *queue = stream->queue;
     void **params = (void **)launch->values;
     cvy_launch_attribute_t attributes[2];
     cvy_launch_config_t config = {
         .grid = {(unsigned)launch->blocks, 1, 1},
         .block = {(unsigned)launch->threads, 1, 1},
         .shared_bytes = program->shared_bytes,
-        .stream = queue->stream,
+        .stream = stream->queue,
         .attributes = attributes,
     };
     int capturing = DRIVER_NOT_CAPTURING;
 
-    if (!queue->timing && !program->in_graph) {
-        TRY(DRIVER_CALL(api, capture_status, queue->stream, &capturing));
+    if (!stream->is_timed && !program->in_graph) {
+        TRY(DRIVER_CALL(api, capture_status, stream->queue, &capturing));
         if (capturing != DRIVER_NOT_CAPTURING)
             program->in_graph = true;
     }

@@ -19,9 +19,6 @@ cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_de
     const bool automatic = desc->runtime == CVY_RUNTIME_AUTO;
     cvy_text_t *why = &device->selection;
 
-    if (desc->index < 0)
-        return FAIL(CVY_INVALID_ARGUMENT, "index is %d, expected 0 or more", desc->index);
-
     for (int i = 0; i < COUNT_OF(choices); i++) {
         if (automatic ? !choices[i].automatic : choices[i].kind != desc->runtime)
             continue;
@@ -42,7 +39,5 @@ cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_de
             return status;
     }
     TRY(why->status);
-    if (!why->length)
-        return FAIL(CVY_INVALID_ARGUMENT, "runtime is %d, expected a cvy_runtime_t", desc->runtime);
     return FAIL(CVY_NO_DEVICE, "no GPU engine. %s", why->data);
 }
