@@ -3,11 +3,16 @@
 
 #include "gpu/weights.h"
 
+extern const cvy_impl_t cvy_gpu_direct, cvy_gpu_ref, cvy_gpu_reorder;
+
 const cvy_impl_t *const cvy_gpu_convolutions[] = {
+    &cvy_gpu_direct,
+    &cvy_gpu_ref,
     NULL,
 };
 
 const cvy_impl_t *const cvy_gpu_reorders[] = {
     &cvy_gpu_pack,
+    &cvy_gpu_reorder,
     NULL,
 };

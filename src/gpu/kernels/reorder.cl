@@ -1,0 +1,77 @@
+/* Copies a tensor, changing its layout and type. A thread takes up to `run` elements along the
+ * last dimension here, which is src's innermost; the one before it is dst's. */
+
+enum { SRC, DST, SRC_SCALE, DST_SCALE, SRC_ZERO_POINT, DST_ZERO_POINT, OPERAND_COUNT };
+
+typedef struct {
+    s64 stride[MAX_DIMS];
+    /* Crossing into each next `group_channels` of the channel dimension adds `group_jump`. */
+    s64 group_channels, group_jump;
+    s64 offset; /* in bytes; a host scalar's bits instead */
+} Operand;
+
+typedef struct {
+    s64 items, run, channel_dim, dims[MAX_DIMS];
+    Operand operand[OPERAND_COUNT];
+} ReorderArgs;
+
+DEVICE s64 locate(const ReorderArgs *a, int which, const s64 *at)
+{
+    s64 index = 0, channel = 0;
+    UNROLL
+    for (int i = 0; i < MAX_DIMS; i++) {
+        index += at[i] * a->operand[which].stride[i];
+        channel = i == a->channel_dim ? at[i] : channel;
+    }
+    if (which <= DST && a->operand[which].group_jump)
+        index += channel / a->operand[which].group_channels * a->operand[which].group_jump;
+    return index;
+}
+
+DEVICE u32 fetch(const ReorderArgs *a, int which, int type, GLOBAL const char *handle,
+                 const s64 *at)
+{
+    if (HOST_SCALARS >> which & 1)
+        return (u32)a->operand[which].offset;
+    return load_bits(type, handle + a->operand[which].offset, locate(a, which, at));
+}
+
+#define FETCH(which, handle) fetch(&a, which, which##_TYPE, handle, at)
+#define FETCH_FLOAT(which, handle) bits_to_float(which##_TYPE, FETCH(which, handle))
+#define QUANTIZES (SRC_SCALE_TYPE || DST_SCALE_TYPE || SRC_ZERO_POINT_TYPE || DST_ZERO_POINT_TYPE)
+
+KERNEL(THREADS, 1)
+reorder(GLOBAL const char *src, GLOBAL char *dst, GLOBAL const char *src_scale,
+        GLOBAL const char *dst_scale, GLOBAL const char *src_zero_point,
+        GLOBAL const char *dst_zero_point, const ReorderArgs args)
+{
+    const ReorderArgs a = args;
+    const int last = MAX_DIMS - 1;
+
+    await_previous_launch();
+    FOR_EACH_ITEM (item, a.items) {
+        s64 rest = item, at[MAX_DIMS];
+        at[last - 1] = take(&rest, a.dims[last - 1]);
+        at[last] = take(&rest, (a.dims[last] + a.run - 1) / a.run) * a.run;
+        UNROLL
+        for (int i = last - 2; i >= 0; i--)
+            at[i] = take(&rest, a.dims[i]);
+
+        for (const s64 end = min(at[last] + a.run, a.dims[last]); at[last] < end; at[last]++) {
+            u32 bits = FETCH(SRC, src);
+            if (QUANTIZES || SRC_TYPE != DST_TYPE) {
+                float x = bits_to_float(SRC_TYPE, bits);
+                if (SRC_ZERO_POINT_TYPE != UNDEF)
+                    x -= FETCH_FLOAT(SRC_ZERO_POINT, src_zero_point);
+                if (SRC_SCALE_TYPE != UNDEF)
+                    x *= FETCH_FLOAT(SRC_SCALE, src_scale);
+                if (DST_SCALE_TYPE != UNDEF)
+                    x /= FETCH_FLOAT(DST_SCALE, dst_scale);
+                if (DST_ZERO_POINT_TYPE != UNDEF)
+                    x += FETCH_FLOAT(DST_ZERO_POINT, dst_zero_point);
+                bits = float_to_bits(DST_TYPE, x);
+            }
+            store_bits(DST_TYPE, dst + a.operand[DST].offset, locate(&a, DST, at), bits);
+        }
+    }
+}
