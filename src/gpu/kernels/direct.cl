@@ -1,7 +1,7 @@
 /* The forward and transposed flows for any shape. A thread computes OUTPUTS channels of one pixel,
  * so that each load of src serves them all. */
 
-KERNEL(THREADS, 1) direct(SHAPE_PARAMS, EPILOGUE_PARAMS)
+KERNEL(THREADS, 4) direct(SHAPE_PARAMS, EPILOGUE_PARAMS)
 {
     const Shape s = shape;
     const s64 runs = (s.oc + OUTPUTS - 1) / OUTPUTS;

@@ -6,7 +6,7 @@ DEVICE s64 position_at(Run outputs, s64 o)
     return outputs.position + (o - outputs.first) * outputs.advance;
 }
 
-KERNEL(THREADS, 1)
+KERNEL(THREADS, 4)
 direct_weights(const Shape shape, const s64 items, const s64 split_pixels, BUFFER(src), BUFFER(dst),
                BUFFER(sums))
 {

@@ -1,6 +1,6 @@
 /* The definition of the forward and transposed flows: a thread for each element of dst. */
 
-KERNEL(THREADS, 1) ref(SHAPE_PARAMS, EPILOGUE_PARAMS)
+KERNEL(THREADS, 4) ref(SHAPE_PARAMS, EPILOGUE_PARAMS)
 {
     const Shape s = shape;
     OPEN_EPILOGUE(e);

@@ -51,7 +51,7 @@ DEVICE float bias_gradient(const Shape *s, GLOBAL const char *tensor, s64 bias)
     return total;
 }
 
-KERNEL(THREADS, 1) ref_weights(SHAPE_PARAMS, BUFFER(bias))
+KERNEL(THREADS, 4) ref_weights(SHAPE_PARAMS, BUFFER(bias))
 {
     const Shape s = shape;
     const s64 weight_count = s.groups * s.oc * s.ic * s.axis[0].kernel_size *

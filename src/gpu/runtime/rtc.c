@@ -19,6 +19,8 @@ cvy_status_t cvy_rtc_load_cuda(cvy_rtc_t *rtc, int major, int sm)
     /* wgmma exists only in Hopper's own instruction set, sm_90a. */
     snprintf(rtc->architecture, sizeof rtc->architecture, "--gpu-architecture=sm_%d%s", sm,
              sm == 90 ? "a" : "");
+    /* Remarks on unused functions and variables would bury an error in the log. */
+    rtc->options[0] = "--diag-suppress=177,550";
     return cvy_library_load(newest, symbols, COUNT_OF(symbols), rtc);
 }
 
@@ -31,7 +33,7 @@ cvy_status_t cvy_rtc_load_hip(cvy_rtc_t *rtc, const char *target)
 
     if (target)
         snprintf(rtc->architecture, sizeof rtc->architecture, "--gpu-architecture=%s", target);
-    rtc->extra_option = "-O3";
+    rtc->options[0] = "-O3";
     return cvy_library_load(files, symbols, COUNT_OF(symbols), rtc);
 }
 
@@ -55,14 +57,14 @@ static cvy_status_t fetch(void *program, int (*get_size)(void *, size_t *),
 static cvy_status_t compile_program(const cvy_rtc_t *rtc, void *program, const char *entry,
                                     cvy_rtc_output_t *output)
 {
-    const char *options[3] = {"-std=c++17"};
+    const char *options[4] = {"-std=c++17"};
     int count = 1;
     size_t log_bytes = 0;
 
     if (rtc->architecture[0])
         options[count++] = rtc->architecture;
-    if (rtc->extra_option)
-        options[count++] = rtc->extra_option;
+    for (int i = 0; i < COUNT_OF(rtc->options) && rtc->options[i]; i++)
+        options[count++] = rtc->options[i];
     const int error = rtc->compile(program, count, options);
 
     TRY(fetch(program, rtc->log_size, rtc->log, &output->log, &log_bytes));

@@ -23,7 +23,7 @@
 typedef struct {
     CVY_RTC_FUNCTIONS(CVY_RTC_FIELD_)
     char architecture[48];    /* the option; empty for hiprtc's default, the current device */
-    const char *extra_option; /* may be NULL */
+    const char *options[2];   /* others; NULL where unused */
 } cvy_rtc_t;
 /* clang-format on */
 
