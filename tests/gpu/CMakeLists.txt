@@ -1,0 +1,51 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+
+function(add_gpu_suite name)
+  add_executable(gpu_${name}_test ${name}_test.c)
+  target_include_directories(gpu_${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(gpu_${name}_test PRIVATE convoy_static PkgConfig::CHECK ${ARGN})
+  add_test(NAME gpu_${name} COMMAND gpu_${name}_test)
+endfunction()
+
+# Compiles every kernel that the iterator offers for a list of problems, with no device.
+function(add_compile_test target)
+  if(NOT TARGET benchdnn-offline)
+    return()
+  endif()
+  add_test(NAME gpu_compile_${target} COMMAND benchdnn-offline --engine=gpu --mode=I --impl=all
+    --batch=${CMAKE_CURRENT_SOURCE_DIR}/families)
+  set_tests_properties(gpu_compile_${target} PROPERTIES
+    ENVIRONMENT "CONVOY_OFFLINE_TARGET=${target};${ARGN}" FAIL_REGULAR_EXPRESSION "SKIPPED")
+endfunction()
+
+add_gpu_suite(kernel_cache)
+add_gpu_suite(opencl)
+
+find_path(CONVOY_CUDA_INCLUDE cuda.h PATHS /usr/local/cuda/include)
+find_library(CONVOY_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 PATHS /usr/local/cuda/lib64)
+if(CONVOY_CUDA_INCLUDE AND CONVOY_NVRTC)
+  get_filename_component(nvrtc_folder ${CONVOY_NVRTC} DIRECTORY)
+  add_library(mock_cuda SHARED mock_cuda.c)
+  set_target_properties(mock_cuda PROPERTIES
+    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock)
+  target_include_directories(mock_cuda SYSTEM PUBLIC ${CONVOY_CUDA_INCLUDE})
+  add_gpu_suite(cuda mock_cuda)
+  set(libraries LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/mock:${nvrtc_folder})
+  set_tests_properties(gpu_cuda PROPERTIES ENVIRONMENT ${libraries})
+  add_compile_test(sm_90a ${libraries})
+else()
+  message(NOTICE "No cuda.h or no NVRTC: the CUDA tests are left out")
+endif()
+
+find_path(CONVOY_HIP_INCLUDE hip/hiprtc.h PATHS /opt/rocm/include)
+find_library(CONVOY_HIP amdhip64 PATHS /opt/rocm/lib)
+find_library(CONVOY_HIPRTC NAMES hiprtc amdhip64 PATHS /opt/rocm/lib)
+if(CONVOY_HIP_INCLUDE AND CONVOY_HIP)
+  add_gpu_suite(hip ${CONVOY_HIP} ${CONVOY_HIPRTC})
+  target_include_directories(gpu_hip_test SYSTEM PRIVATE ${CONVOY_HIP_INCLUDE})
+  target_compile_definitions(gpu_hip_test PRIVATE __HIP_PLATFORM_AMD__)
+  add_compile_test(gfx90a)
+else()
+  message(NOTICE "No HIP: its tests are left out")
+endif()

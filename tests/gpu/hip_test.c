@@ -1,0 +1,47 @@
+/* Our declarations of HIP against the real headers and library. No AMD card is needed. */
+#include <hip/hip_runtime_api.h>
+#include <hip/hiprtc.h>
+
+#include "gpu/runtime/driver_api.h"
+#include "gpu/runtime/rtc.h"
+#include "support.h"
+
+/* Under this warning a cast compiles only if both types pass their arguments alike. */
+#pragma GCC diagnostic error "-Wcast-function-type"
+
+START_TEST(every_function_has_its_real_address_and_type)
+{
+    cvy_driver_api_t api = {0};
+    cvy_rtc_t rtc = {0};
+
+    ck_ok(cvy_driver_api_load(&api, CVY_DIALECT_HIP));
+    ck_ok(cvy_rtc_load_hip(&rtc, NULL));
+#define SAME(ours, theirs) ck_assert_msg((ours) == (__typeof__(ours))(theirs), #theirs);
+#define SHARED(field, cuda, hip, ...) SAME(api.field, hip)
+#define OWN(field, hip, ...) SAME(api.field, hip)
+#define COMPILER(field, cuda, hip, ...) SAME(rtc.field, hip)
+    CVY_SHARED_FUNCTIONS(SHARED)
+    CVY_HIP_FUNCTIONS(OWN)
+    CVY_RTC_FUNCTIONS(COMPILER)
+    SAME(api.hip_error_name, hipGetErrorName)
+}
+
+START_TEST(every_constant_has_its_real_value)
+{
+#define ATTRIBUTE(name, cuda, cuda_value, hip, value) ck_assert_int_eq(hip, value);
+#define CONSTANT(name, value, cuda, hip) ck_assert_int_eq(hip, value);
+    CVY_DEVICE_ATTRIBUTES(ATTRIBUTE)
+    CVY_SHARED_CONSTANTS(CONSTANT)
+}
+
+START_TEST(a_missing_device_is_named)
+{
+    const cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_HIP, .index = 999};
+    cvy_engine_t *engine = NULL;
+
+    ck_assert_int_eq(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE);
+    ck_error_has("HIP: ");
+}
+
+TESTS(every_function_has_its_real_address_and_type, every_constant_has_its_real_value,
+      a_missing_device_is_named)

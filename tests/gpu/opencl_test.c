@@ -1,0 +1,134 @@
+/* Device selection and the OpenCL runtime, on PoCL. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "gpu/gpu.h"
+#include "support.h"
+
+static cvy_engine_t *open_pocl(void)
+{
+    const cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_OCL_CPU};
+    cvy_engine_t *engine = NULL;
+
+    ck_ok(cvy_engine_create(&engine, &desc));
+    return engine;
+}
+
+static cvy_status_t compile(cvy_engine_t *engine, const char *body, cvy_gpu_kernel_t **kernel)
+{
+    cvy_text_t source = {0};
+
+    cvy_text_append(&source, "__kernel void k(__global int *p, __global int *absent, int n) { %s }",
+                    body);
+    return cvy_gpu_compile(engine, &source, "k", 0, kernel);
+}
+
+START_TEST(without_a_device_each_runtime_gives_its_reason)
+{
+    cvy_engine_t *engine = NULL;
+
+    ck_assert_int_eq(
+        cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU, .index = 999}),
+        CVY_NO_DEVICE);
+    ck_error_has("CUDA: ");
+    ck_error_has("HIP: ");
+    ck_error_has("OpenCL: no GPU device 999");
+}
+
+START_TEST(without_a_driver_the_cpu_engine_works)
+{
+    const cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_OCL_CPU};
+    cvy_engine_t *engine = NULL;
+
+    setenv("OCL_ICD_VENDORS", "/nonexistent", 1);
+    unsetenv("OCL_ICD_FILENAMES");
+    ck_assert_int_eq(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE);
+    ck_error_has("no driver");
+    ck_ok(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_CPU}));
+    cvy_engine_destroy(engine);
+}
+
+START_TEST(a_cpu_device_is_taken_only_when_asked_for)
+{
+    cvy_engine_t *engine = open_pocl();
+
+    ck_assert(cvy_gpu_traits(engine)->is_cpu);
+    cvy_engine_destroy(engine);
+    const cvy_status_t status = cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU});
+
+    ck_assert(status == CVY_SUCCESS ? !cvy_gpu_traits(engine)->is_cpu : status == CVY_NO_DEVICE);
+    if (status == CVY_SUCCESS)
+        cvy_engine_destroy(engine);
+}
+
+START_TEST(a_compile_error_carries_the_log)
+{
+    cvy_engine_t *engine = open_pocl();
+    cvy_gpu_kernel_t *kernel = NULL;
+
+    ck_assert_int_eq(compile(engine, "*p = no_such_name;", &kernel), CVY_COMPILE_ERROR);
+    ck_error_has("no_such_name");
+    cvy_engine_destroy(engine);
+}
+
+enum { THREADS = 8, LAUNCHES = 200 };
+
+typedef struct {
+    cvy_engine_t *engine;
+    int addend, sum;
+    cvy_status_t status;
+} adder_t;
+
+static cvy_status_t add_repeatedly(adder_t *adder)
+{
+    cvy_gpu_launch_t launch = {.blocks = 1, .threads = 1};
+    cvy_gpu_kernel_t *kernel = NULL;
+    cvy_stream_t *stream = NULL;
+    void *buffer = NULL;
+    void *absent = NULL;
+
+    TRY(compile(adder->engine, "*p += absent ? 0 : n;", &kernel));
+    TRY(cvy_stream_create(&stream, adder->engine));
+    TRY(cvy_buffer_create(&buffer, adder->engine, sizeof adder->sum));
+    TRY(cvy_buffer_write(stream, buffer, 0, &adder->sum, sizeof adder->sum));
+    cvy_gpu_add_param(&launch, &buffer, sizeof buffer);
+    cvy_gpu_add_param(&launch, &absent, sizeof absent);
+    cvy_gpu_add_param(&launch, &adder->addend, sizeof adder->addend);
+    for (int i = 0; i < LAUNCHES; i++)
+        TRY(cvy_gpu_launch(stream, kernel, &launch));
+    TRY(cvy_buffer_read(stream, buffer, 0, &adder->sum, sizeof adder->sum));
+    cvy_buffer_destroy(adder->engine, buffer);
+    cvy_stream_destroy(stream);
+    cvy_gpu_kernel_release(kernel);
+    return CVY_SUCCESS;
+}
+
+static void *run_adder(void *context)
+{
+    adder_t *adder = context;
+
+    adder->status = add_repeatedly(adder);
+    return NULL;
+}
+
+START_TEST(threads_that_share_a_kernel_keep_their_own_arguments)
+{
+    cvy_engine_t *engine = open_pocl();
+    pthread_t threads[THREADS];
+    adder_t adders[THREADS];
+
+    for (int i = 0; i < THREADS; i++) {
+        adders[i] = (adder_t){.engine = engine, .addend = i + 1};
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, run_adder, &adders[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+        ck_assert_int_eq(adders[i].status, CVY_SUCCESS);
+        ck_assert_int_eq(adders[i].sum, (i + 1) * LAUNCHES);
+    }
+    cvy_engine_destroy(engine);
+}
+
+TESTS(without_a_device_each_runtime_gives_its_reason, without_a_driver_the_cpu_engine_works,
+      a_cpu_device_is_taken_only_when_asked_for, a_compile_error_carries_the_log,
+      threads_that_share_a_kernel_keep_their_own_arguments)
