@@ -1,6 +1,6 @@
 /* Primitives: compiling them with their children, checking an execution, and running it. */
-#include <stdio.h>
-
+#include "common/profile.h"
+#include "common/verbose.h"
 #include "common/weights.h"
 
 static const struct {
@@ -198,5 +198,7 @@ cvy_status_t cvy_primitive_execute(const cvy_primitive_t *primitive, cvy_stream_
     if (pd->is_empty)
         return CVY_SUCCESS;
     TRY(bind_scratchpad(&exec, pd, &args->scratchpad));
+    if (cvy_is_verbose(CVY_VERBOSE_PROFILE) && !stream->is_timed)
+        return cvy_run_profiled(primitive, &exec);
     return cvy_run(primitive, &exec);
 }
