@@ -1,0 +1,18 @@
+# Fails if the shared LIBRARY exports a symbol that the headers in INCLUDE do not declare.
+execute_process(COMMAND ${NM} -D --defined-only --format=posix ${LIBRARY}
+                OUTPUT_VARIABLE table COMMAND_ERROR_IS_FATAL ANY)
+file(GLOB headers ${INCLUDE}/*.h)
+foreach(header IN LISTS headers)
+  file(READ ${header} text)
+  string(APPEND api "${text}")
+endforeach()
+string(REGEX MATCHALL "[^\n]+" lines "${table}")
+if(NOT lines)
+  message(FATAL_ERROR "${LIBRARY} exports nothing")
+endif()
+foreach(line IN LISTS lines)
+  string(REGEX MATCH "^[^ @]+" symbol "${line}")
+  if(NOT symbol MATCHES "^cvy_" OR NOT api MATCHES "[ *]${symbol}\\(")
+    message(SEND_ERROR "${symbol} is exported, and is not part of the API")
+  endif()
+endforeach()
