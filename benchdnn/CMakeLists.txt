@@ -1,0 +1,23 @@
+# report.html, as the bytes of an array's initialiser.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report.html)
+file(READ report.html page HEX)
+string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
+file(CONFIGURE OUTPUT report.html.inc CONTENT "${page}\n")
+
+# All but main, so that the tests can link it too.
+add_library(benchdnn_core STATIC
+  # From words to cases.
+  ck.c filter.c help.c options.c script.c shape.c support.c tag.c values.c words.c
+  # Running them.
+  device.c job.c layer.c roofline.c runner.c timing.c
+  # Verifying.
+  data.c expect.c range.c reference.c tensor.c verify.c
+  # Reporting.
+  csv.c html.c report.c template.c)
+target_include_directories(benchdnn_core PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(benchdnn_core PUBLIC convoy_static OpenMP::OpenMP_C m)
+set_source_files_properties(data.c expect.c reference.c tensor.c PROPERTIES
+  COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")
+
+add_executable(benchdnn main.c)
+target_link_libraries(benchdnn PRIVATE benchdnn_core)
