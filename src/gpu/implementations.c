@@ -1,11 +1,16 @@
 /* The GPU's implementations. A new one is declared here, and takes its place in a list. */
 #include "gpu/implementations.h"
 
+#include "gpu/jit/jit.h"
 #include "gpu/weights.h"
 
 extern const cvy_impl_t cvy_gpu_direct, cvy_gpu_ref, cvy_gpu_reorder;
 
 const cvy_impl_t *const cvy_gpu_convolutions[] = {
+    &cvy_gpu_jit_depthwise,
+    &cvy_gpu_jit_hopper,
+    &cvy_gpu_jit_mma,
+    &cvy_gpu_jit_fma,
     &cvy_gpu_direct,
     &cvy_gpu_ref,
     NULL,

@@ -5,6 +5,12 @@ void cvy_gpu_define(cvy_text_t *source, const char *name, int64_t value)
     cvy_text_append(source, "#define %s %" PRId64 "\n", name, value);
 }
 
+void cvy_gpu_define_all(cvy_text_t *source, const cvy_gpu_constant_t *constants, int count)
+{
+    for (int i = 0; i < count; i++)
+        cvy_gpu_define(source, constants[i].name, constants[i].value);
+}
+
 void cvy_gpu_include(cvy_text_t *source, const char *file)
 {
     cvy_text_append(source, "%s\n", file);

@@ -10,6 +10,12 @@ cvy_text_t cvy_gpu_begin_source(const cvy_engine_t *engine);
 
 /* A cvy_dtype_t is also the kernels' constant for that type. */
 void cvy_gpu_define(cvy_text_t *source, const char *name, int64_t value);
+typedef struct {
+    const char *name;
+    int64_t value;
+} cvy_gpu_constant_t;
+
+void cvy_gpu_define_all(cvy_text_t *source, const cvy_gpu_constant_t *constants, int count);
 void cvy_gpu_include(cvy_text_t *source, const char *file);
 
 /* The create and destroy of a primitive whose state is its one kernel. */

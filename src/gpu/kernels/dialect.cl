@@ -87,6 +87,11 @@ DEVICE void await_previous_launch(void)
 #endif
 }
 
+/* An activation's, as in cvy_strides_t. */
+typedef struct {
+    s64 batch, group, channel, axis[3];
+} Strides;
+
 /* Division of 0 <= n < 2^31 by a run-time constant; see cvy_gpu_divisor. */
 typedef struct {
     int value;

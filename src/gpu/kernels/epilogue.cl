@@ -8,10 +8,14 @@
 typedef int acc_t;
 #define acc_to_bits(acc) ((u32)(acc))
 #define bits_to_acc(bits) ((int)(bits))
+#define add_acc(a, b) ((int)((u32)(a) + (u32)(b)))
+#define ACC "+r" /* its constraint in inline PTX */
 #else
 typedef float acc_t;
 #define acc_to_bits(acc) __float_as_uint(acc)
 #define bits_to_acc(bits) __uint_as_float(bits)
+#define add_acc(a, b) ((a) + (b))
+#define ACC "+f"
 #endif
 
 /* An s32 accumulator that goes to dst as it is passes through finish as a float's bits. */

@@ -5,10 +5,6 @@ typedef struct {
 } Axis;
 
 typedef struct {
-    s64 batch, group, channel, axis[3];
-} Strides;
-
-typedef struct {
     s64 batch, groups, ic, oc;
     Axis axis[3];
     s64 tap_step[3];

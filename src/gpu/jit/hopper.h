@@ -1,0 +1,83 @@
+/* Implicit GEMM with wgmma: hopper_config.c lists what fits, hopper_cost.c predicts each one's
+ * time, and hopper.c generates and launches kernels/hopper.cl, which explains the terms. */
+#ifndef CVY_GPU_JIT_HOPPER_H
+#define CVY_GPU_JIT_HOPPER_H
+
+#include "gpu/jit/gemm.h"
+
+/* How src reaches shared memory. */
+typedef enum {
+    CVY_FEED_ROWS,    /* the copy engine reads a plain matrix */
+    CVY_FEED_WINDOWS, /* the copy engine in im2col mode */
+    CVY_FEED_GATHER,  /* producer warps */
+} cvy_feed_t;
+
+/* How results leave it; see kernels/hopper_store.cl. */
+typedef enum {
+    CVY_STORE_STAGED,
+    CVY_STORE_TRANSPOSED,
+    CVY_STORE_BULK, /* transposed, and written by the copy engine */
+} cvy_store_t;
+
+typedef struct {
+    cvy_feed_t feed;
+    cvy_store_t store;
+    int group_blocks, team_groups, teams;
+    int pixels, span;
+    int stage_rows, stage_taps, stage_chunks, tap_shift;
+    int split, blocks_per_unit, producer_threads;
+    bool paired, resident, skips_padding;
+
+    /* These follow from the above and the problem. */
+    bool moves_registers; /* from the producers to the consumers */
+    int own_pixels, batch_pixels, stages;
+    int steps; /* of a tile, padding included */
+    int blocks;
+    int64_t width, tiles;
+    struct {
+        int src_stage, weights_stage, buffer;
+        int weights_at, buffers_at, sums_at, barriers_at, total;
+    } bytes;
+} cvy_hopper_config_t;
+
+static inline int cvy_hopper_tile_blocks(const cvy_hopper_config_t *c)
+{
+    return c->group_blocks * c->team_groups;
+}
+
+static inline int cvy_hopper_consumer_groups(const cvy_hopper_config_t *c)
+{
+    return c->team_groups * c->teams;
+}
+
+static inline int cvy_hopper_step_columns(const cvy_hopper_config_t *c)
+{
+    return c->stage_rows * c->stage_taps * c->stage_chunks;
+}
+
+/* The im2col box on an axis with `count` positions: its upper corner, from src's last element. */
+static inline int64_t cvy_hopper_upper_corner(const cvy_axis_t *axis, int64_t count)
+{
+    return (count - 1) * axis->stride - axis->pad - (axis->in - 1);
+}
+
+cvy_status_t cvy_hopper_choose(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_hopper_config_t *config);
+
+/* What the cost model needs of a problem, whatever the configuration. */
+typedef struct {
+    double units, l2_bytes;
+    double src_bytes, weights_bytes, dst_bytes;
+    double piece_bytes;   /* of one gathering load */
+    double src_fill;      /* the share of a tap's chunks that is data */
+    double dst_fill;      /* and of the blocks' rows */
+    double dst_size;      /* of an element */
+    double useful_steps;  /* the share that is left when tiles skip padding */
+    double channel_tiles; /* of 64 channels */
+} cvy_hopper_load_t;
+
+cvy_hopper_load_t cvy_hopper_load(const cvy_pd_t *pd, const cvy_gemm_t *gemm);
+
+/* In cycles. */
+double cvy_hopper_predict(const cvy_hopper_load_t *load, const cvy_hopper_config_t *config);
+
+#endif

@@ -1,0 +1,310 @@
+/* The configurations of the Hopper kernel that fit a problem. */
+#include "gpu/jit/hopper.h"
+#include "gpu/jit/ranking.h"
+
+/* Blocks per warpgroup, warpgroups per team, teams. */
+static const int TEAM_SHAPES[][3] = {{1, 1, 1}, {1, 2, 1}, {2, 2, 1}, {1, 1, 2}, {2, 1, 2}};
+static const int TILE_PIXELS[] = {8, 16, 32, 48, 64, 96, 128, 160, 192, 224, 256};
+static const int GATHER_SPANS[] = {32, 64, 128, 256};
+static const int SPLITS[] = {1, 2, 3, 4, 6, 8};
+
+enum {
+    MAX_STAGES = 12,
+    MAX_STAGE_TAPS = 8,
+    MAX_HALO = 32,             /* positions */
+    MAX_TMA_STEP = 8,          /* the copy engine's largest stride */
+    UNIT_RESERVE = 1024,       /* shared memory that the driver keeps for each block */
+    PARTITION_REGISTERS = 512, /* for one lane of all warps on a quarter of a multiprocessor */
+    MOVED_REGISTERS = 232,
+};
+
+typedef struct {
+    const cvy_problem_t *p;
+    const cvy_gemm_t *gemm;
+    const cvy_gpu_traits_t *traits;
+    cvy_hopper_load_t load;
+    bool transposes, even_dst;
+    cvy_ranking_t ranking;
+} search_t;
+
+static bool within(int64_t value, int bits)
+{
+    return value >= -(INT64_C(1) << (bits - 1)) && value < INT64_C(1) << (bits - 1);
+}
+
+static bool windows_fit_copy_engine(const cvy_problem_t *p, int64_t width)
+{
+    const int bits = p->axes == 1 ? 16 : p->axes == 2 ? 8 : 5;
+
+    for (int i = 3 - p->axes; i < 3; i++) {
+        const cvy_axis_t *a = &p->axis[i];
+        if (a->stride > MAX_TMA_STEP || !within(-a->pad, bits) ||
+            !within(cvy_hopper_upper_corner(a, i == 2 ? width : a->out), bits) ||
+            !within((a->kernel - 1) * a->spacing, bits + 1))
+            return false;
+    }
+    return true;
+}
+
+static bool is_pointwise(const cvy_problem_t *p)
+{
+    int64_t stride;
+    for (int i = 0; i < 3; i++) {
+        const cvy_axis_t *a = &p->axis[i];
+        if (a->kernel != 1 || a->pad != 0 || a->in != a->out || (a->stride != 1 && a->out > 1))
+            return false;
+    }
+    return cvy_gemm_pixels_even(p, true, &stride);
+}
+
+static cvy_feed_t choose_feed(const cvy_problem_t *p, const cvy_gemm_t *gemm, int64_t width)
+{
+    if (gemm->src_vector * cvy_dtype_size(p->src.dtype) < CVY_GPU_CHUNK_BYTES ||
+        gemm->form.fold > 1 || gemm->form.chunks == 1 || cvy_gpu_splits_groups(&p->src, p->ic))
+        return CVY_FEED_GATHER;
+    if (is_pointwise(p))
+        return CVY_FEED_ROWS;
+    return windows_fit_copy_engine(p, width) ? CVY_FEED_WINDOWS : CVY_FEED_GATHER;
+}
+
+/* A row needs `halo` positions more than it has pixels. But where those lie in the end padding, the
+ * next row's begin padding can stand for them. */
+static int64_t grid_width(const cvy_axis_t *w, const cvy_gpu_gemm_form_t *form, int taps, int halo)
+{
+    if (taps < form->taps_w || w->pad < form->fold)
+        return w->out + halo;
+    const int64_t leading_zeros = (w->pad - form->fold) / w->stride + 1;
+    const int64_t up_to_padding = div_up(w->in + w->pad, w->stride);
+    return min64(w->out + halo, max64(w->out + max64(0, halo - leading_zeros), up_to_padding));
+}
+
+static int largest_divisor(int64_t n, int limit, int multiple_of)
+{
+    for (int d = limit / multiple_of * multiple_of; d > 0; d -= multiple_of) {
+        if (n % d == 0)
+            return d;
+    }
+    return 0;
+}
+
+static bool fit_registers(const search_t *s, cvy_hopper_config_t *c)
+{
+    const int groups = cvy_hopper_consumer_groups(c);
+    const int warps = (4 * groups + c->producer_threads / 32) * c->blocks_per_unit;
+    const int64_t limit = min64(255, PARTITION_REGISTERS / div_up(warps, 4) / 8 * 8);
+    int needed = c->group_blocks * c->pixels / 2 + 36;
+
+    if (c->store == CVY_STORE_STAGED)
+        needed += 20 * c->group_blocks;
+    if (c->feed == CVY_FEED_GATHER) {
+        const int64_t items =
+            div_up(c->stage_rows * c->stage_chunks * c->span, c->producer_threads);
+        const double loads = s->load.src_fill * 16 / s->load.piece_bytes;
+        return needed <= limit && (double)items * (loads < 4 ? 4 : loads) + 40 <= (double)limit;
+    }
+    c->moves_registers = groups == 2 && c->blocks_per_unit == 1 && needed + 8 > limit;
+    if (c->moves_registers)
+        c->producer_threads = 128;
+    return needed <= (c->moves_registers ? MOVED_REGISTERS : limit);
+}
+
+/* Resident weights need each block to keep its channels, and a pair to keep its pixels. */
+static bool fit_grid(const search_t *s, cvy_hopper_config_t *c)
+{
+    const int64_t channel_tiles = cvy_gemm_channel_tiles(s->gemm, 64 * cvy_hopper_tile_blocks(c));
+    const int64_t slots = s->traits->units * c->blocks_per_unit;
+    const int64_t multiple = c->resident ? channel_tiles : c->paired ? 2 : 1;
+
+    if (c->paired && channel_tiles / s->gemm->sets % 2)
+        return false;
+    c->blocks =
+        (int)(c->split > 1 ? c->tiles * c->split : min64(c->tiles, slots) / multiple * multiple);
+    if (c->resident && (c->blocks == 0 || c->blocks == c->tiles))
+        return false;
+    return c->teams == 1 || c->tiles > c->blocks;
+}
+
+static bool fit_shared_memory(const search_t *s, cvy_hopper_config_t *c)
+{
+    const int groups = cvy_hopper_consumer_groups(c), blocks = cvy_hopper_tile_blocks(c);
+    const int budget =
+        (s->traits->max_shared_bytes + UNIT_RESERVE) / c->blocks_per_unit - UNIT_RESERVE;
+    const int sums = c->split > 1 ? c->split * blocks * 64 * c->own_pixels * 4 : 0;
+    const int barriers = 8 * (2 * MAX_STAGES + 1);
+
+    c->bytes.src_stage = (int)round_up(c->stage_rows * c->stage_chunks * c->span * 16, 1024);
+    c->bytes.weights_stage = blocks * cvy_hopper_step_columns(c) * 1024;
+    c->bytes.buffer = c->batch_pixels * (c->store == CVY_STORE_STAGED ? (64 + 4) * 4 : 64 * 2);
+
+    const int64_t resident = c->resident ? (int64_t)c->steps * c->bytes.weights_stage : 0;
+    const int64_t free = budget - resident - groups * 2 * c->bytes.buffer - sums - barriers;
+    const int64_t all_steps = div_up(c->steps, c->split) * div_up(c->tiles * c->split, c->blocks);
+    const int stage = c->bytes.src_stage + (c->resident ? 0 : c->bytes.weights_stage);
+
+    if (free < min64(all_steps, 2) * stage)
+        return false;
+    c->stages = (int)min64(min64(free / stage, MAX_STAGES), all_steps);
+    c->bytes.weights_at = c->stages * c->bytes.src_stage;
+    c->bytes.buffers_at = c->stages * stage + (int)resident;
+    c->bytes.sums_at = c->bytes.buffers_at + groups * 2 * c->bytes.buffer;
+    c->bytes.barriers_at = c->bytes.sums_at + sums;
+    c->bytes.total = c->bytes.barriers_at + barriers;
+    return true;
+}
+
+static void offer(search_t *s, cvy_hopper_config_t c)
+{
+    const int halo = (c.stage_taps - 1) * c.tap_shift;
+
+    if (c.feed != CVY_FEED_GATHER)
+        c.span = (int)round_up(c.pixels + halo, c.paired ? 16 : 8);
+    c.skips_padding =
+        s->load.useful_steps < 0.95 && !c.resident && c.split == 1 && c.stage_rows == 1;
+    if (fit_registers(s, &c) && fit_grid(s, &c) && fit_shared_memory(s, &c))
+        cvy_ranking_offer(&s->ranking, &c, cvy_hopper_predict(&s->load, &c));
+}
+
+static void vary_schedule(search_t *s, cvy_hopper_config_t c)
+{
+    const bool persistent = c.split == 1 && c.tiles > s->traits->units;
+
+    for (c.blocks_per_unit = 1; c.blocks_per_unit <= 2; c.blocks_per_unit++) {
+        for (int resident = 0; resident <= persistent; resident++) {
+            c.resident = resident;
+            c.paired = false;
+            offer(s, c);
+            c.paired = true;
+            if (c.feed != CVY_FEED_GATHER && c.split == 1 && c.pixels >= 96)
+                offer(s, c);
+        }
+    }
+}
+
+static void vary_store(search_t *s, cvy_hopper_config_t c)
+{
+    c.store = s->transposes ? CVY_STORE_TRANSPOSED : CVY_STORE_STAGED;
+    c.batch_pixels = (int)min64(c.own_pixels, s->transposes ? 64 : 32);
+    vary_schedule(s, c);
+
+    if (s->transposes && s->even_dst && c.stage_taps == 1 && c.own_pixels >= 64) {
+        c.store = CVY_STORE_BULK;
+        c.batch_pixels = largest_divisor(c.own_pixels, 64, 8);
+        vary_schedule(s, c);
+    }
+}
+
+static void vary_split(search_t *s, cvy_hopper_config_t c)
+{
+    const int fragments = c.pixels / 8;
+
+    c.tiles = div_up(cvy_gemm_positions(s->p, c.width), c.pixels) *
+              cvy_gemm_channel_tiles(s->gemm, 64 * cvy_hopper_tile_blocks(&c));
+    for (int i = 0; i < COUNT_OF(SPLITS); i++) {
+        c.split = SPLITS[i];
+        c.own_pixels = 8 * (int)div_up(fragments, c.split);
+        if (c.split > 1 &&
+            (c.teams > 1 || c.split > c.steps || c.tiles * c.split > 2 * s->traits->units))
+            break;
+        if (c.pixels % c.own_pixels == 0)
+            vary_store(s, c);
+    }
+}
+
+static void vary_tile(search_t *s, cvy_hopper_config_t c)
+{
+    const bool gathers = c.feed == CVY_FEED_GATHER;
+    const int64_t positions = cvy_gemm_positions(s->p, c.width);
+    /* wgmma's int8 widths go in steps of 16. */
+    const int granule = is_int8(s->p->src.dtype) ? 16 : 8;
+    const int halo = (int)round_up((c.stage_taps - 1) * c.tap_shift, granule);
+
+    c.steps = (int)(s->gemm->row_chunks / cvy_hopper_step_columns(&c));
+    for (int i = 0; i < (gathers ? COUNT_OF(GATHER_SPANS) : COUNT_OF(TILE_PIXELS)); i++) {
+        c.span = gathers ? GATHER_SPANS[i] : 0;
+        c.pixels = gathers ? c.span - halo : TILE_PIXELS[i];
+        if (c.pixels <= 0)
+            continue;
+        for (int j = 0; j < COUNT_OF(TEAM_SHAPES); j++) {
+            c.group_blocks = TEAM_SHAPES[j][0];
+            c.team_groups = TEAM_SHAPES[j][1];
+            c.teams = TEAM_SHAPES[j][2];
+            if (cvy_hopper_tile_blocks(&c) >= 2 * s->gemm->blocks)
+                continue;
+            for (int threads = 128; threads <= (gathers ? 256 : 128); threads *= 2) {
+                c.producer_threads = gathers ? threads : 32;
+                vary_split(s, c);
+            }
+        }
+        if (c.pixels >= positions)
+            break;
+    }
+}
+
+/* The copy engine takes the widest rows that it can, or half that when a stage holds several taps.
+ * Gathering wants many loads in flight: more chunks, or, with few channels, all of kh. */
+static void vary_stage(search_t *s, cvy_hopper_config_t c)
+{
+    const int chunks = s->gemm->form.chunks, kernel_h = (int)s->p->axis[1].kernel;
+
+    c.stage_rows = 1;
+    if (c.feed != CVY_FEED_GATHER) {
+        c.stage_chunks = chunks % 8 == 0 ? 8 : chunks % 4 == 0 ? 4 : 2;
+        vary_tile(s, c);
+        if (c.stage_taps > 1 && c.stage_chunks == 8) {
+            c.stage_chunks = 4;
+            vary_tile(s, c);
+        }
+        return;
+    }
+    for (int limit = 32, previous = 0; limit >= 4; limit /= 2, previous = c.stage_chunks) {
+        c.stage_chunks = chunks == 1 ? 1 : largest_divisor(chunks, limit, 2);
+        if (c.stage_chunks != previous)
+            vary_tile(s, c);
+    }
+    c.stage_rows = largest_divisor(kernel_h, 8, 1);
+    if (c.stage_rows > 1 && c.stage_chunks == chunks && c.stage_taps == s->gemm->form.taps_w)
+        vary_tile(s, c);
+}
+
+static void vary_taps(search_t *s, int taps)
+{
+    const cvy_gpu_gemm_form_t *form = &s->gemm->form;
+    const cvy_axis_t *w = &s->p->axis[2];
+    const int64_t distance = form->fold * w->spacing, halo = (taps - 1) * distance / w->stride;
+
+    if (taps > 1 && (distance % w->stride || halo > MAX_HALO))
+        return;
+
+    cvy_hopper_config_t c = {.stage_taps = taps,
+                             .tap_shift = taps > 1 ? (int)halo / (taps - 1) : 0};
+    c.width = grid_width(w, form, taps, (int)halo);
+    c.feed = choose_feed(s->p, s->gemm, c.width);
+    vary_stage(s, c);
+}
+
+cvy_status_t cvy_hopper_choose(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_hopper_config_t *config)
+{
+    const cvy_problem_t *p = &pd->problem;
+    int64_t pixel_stride;
+    search_t s = {
+
+        .p = p,
+        .gemm = gemm,
+        .traits = cvy_gpu_traits(pd->engine),
+        .load = cvy_hopper_load(pd, gemm),
+        .transposes =
+            cvy_dtype_size(p->dst.dtype) == 2 && gemm->dst_vector == 8 && !cvy_gpu_has_operands(p),
+        .even_dst =
+            cvy_gemm_pixels_even(p, false, &pixel_stride) && !cvy_gpu_splits_groups(&p->dst, p->oc),
+        .ranking = {.size = sizeof *config},
+    };
+    /* With one chunk to a tap, an instruction takes two taps. */
+    const int granule = gemm->form.chunks == 1 ? 2 : 1;
+    const int shared_taps = largest_divisor(gemm->form.taps_w, MAX_STAGE_TAPS, granule);
+
+    if (granule == 1)
+        vary_taps(&s, 1);
+    if (shared_taps > 1)
+        vary_taps(&s, shared_taps);
+    return cvy_ranking_pick(&s.ranking, pd, config);
+}

@@ -1,0 +1,42 @@
+#include "gpu/jit/jit.h"
+
+#include "gpu/epilogue.h"
+
+bool cvy_jit_coordinates_fit(const cvy_problem_t *p)
+{
+    const int64_t limit = INT64_C(1) << 28, surplus = 256; /* of a tile, and of folded taps */
+
+    for (int i = 0; i < 3; i++) {
+        const cvy_axis_t *a = &p->axis[i];
+        const double reach = (double)(a->out + surplus) * (double)a->stride +
+                             (double)(a->kernel + surplus) * (double)a->spacing;
+        if (reach > (double)limit || a->in > limit || max64(a->pad, -a->pad) > limit)
+            return false;
+    }
+    return true;
+}
+
+void cvy_jit_define_window(cvy_text_t *source, const cvy_problem_t *p)
+{
+    for (int i = 0; i < 3; i++) {
+        const cvy_axis_t *a = &p->axis[i];
+        cvy_text_append(source,
+                        "#define KERNEL_%c %" PRId64 "\n#define STRIDE_%c %" PRId64
+                        "\n#define SPACING_%c %" PRId64 "\n",
+                        "DHW"[i], a -> kernel, "DHW"[i], a -> stride, "DHW"[i], a -> spacing);
+    }
+}
+
+cvy_status_t cvy_jit_launch(const cvy_primitive_t *primitive, const cvy_exec_t *exec,
+                            const void *args, size_t args_size, cvy_gpu_launch_t *launch)
+{
+    cvy_gpu_epilogue_args_t epilogue;
+
+    launch->overlaps = cvy_gpu_can_overlap(primitive->pd->engine);
+    cvy_gpu_add_buffer(launch, &exec->src);
+    cvy_gpu_add_buffer(launch, &exec->weights);
+    cvy_gpu_add_buffer(launch, &exec->dst);
+    cvy_gpu_add_param(launch, args, args_size);
+    cvy_gpu_add_epilogue(launch, &epilogue, &primitive->pd->problem, exec);
+    return cvy_gpu_launch(exec->stream, primitive->state, launch);
+}

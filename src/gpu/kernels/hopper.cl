@@ -1,0 +1,212 @@
+/* Hopper's main loop. Producers fill a ring of stages, and consumer warpgroups multiply them with
+ * wgmma. A team of TEAM_GROUPS warpgroups shares a tile, each taking GROUP_BLOCKS blocks of its
+ * channels. Two TEAMS take tiles by turns, so that one's epilogue hides behind the other's
+ * products.
+ *
+ * A cluster either is PAIRED, on neighbouring channels of the same pixels, or SPLITs one tile's
+ * reduction. */
+
+#define ACC_COUNT (TILE_PIXELS / 2)
+
+/* Named barriers; 0 is __syncthreads'. */
+#define TURN_BARRIER(team) (1 + (team))
+#define GROUP_BARRIER(group) (3 + (group))
+
+DEVICE u64 describe_src(u32 stage)
+{
+    if (FEED != FEED_GATHER)
+        return describe_operand(stage, 16, 8 * STAGE_CHUNKS * 16, STAGE_CHUNKS * 16);
+    /* With one chunk to a tap, an instruction takes two taps. */
+    return describe_operand(stage, 16 * (STAGE_CHUNKS == 1 ? TAP_SHIFT : SPAN), 128, 0);
+}
+
+DEVICE u32 src_offset(int column)
+{
+    const int chunk = column % STAGE_CHUNKS, row = column / STAGE_CHUNKS / STAGE_TAPS;
+    const int shift = column / STAGE_CHUNKS % STAGE_TAPS * TAP_SHIFT;
+
+    if (FEED == FEED_GATHER)
+        return 16 * ((row * STAGE_CHUNKS + chunk) * SPAN + shift);
+    return 16 * (shift * STAGE_CHUNKS + chunk);
+}
+
+DEVICE void multiply_stage(acc_t acc[GROUP_BLOCKS][ACC_COUNT], u32 weights, u32 src,
+                           bool accumulate)
+{
+    const u64 a = describe_operand(weights, 1024, 128, 0), b = describe_src(src);
+
+    begin_wgmma();
+    UNROLL
+    for (int column = 0; column < STEP_COLUMNS; column += 2) {
+        UNROLL
+        for (int block = 0; block < GROUP_BLOCKS; block++)
+            WGMMA(acc[block], advance_operand(a, (block * STEP_COLUMNS + column) * 1024),
+                  advance_operand(b, src_offset(column)), column > 0 || accumulate);
+    }
+    commit_wgmma();
+}
+
+DEVICE void release_stage(u32 shared, u32 stage, u32 lane)
+{
+    if (PAIRED && lane < 2)
+        arrive_in_block(empty_barrier(shared, stage), lane);
+    else if (!PAIRED && lane == 0)
+        arrive(empty_barrier(shared, stage));
+}
+
+/* Keeps the compiler from moving the accumulators' uses across a wait for wgmma. */
+DEVICE void pin(acc_t acc[GROUP_BLOCKS][ACC_COUNT])
+{
+    UNROLL
+    for (int i = 0; i < GROUP_BLOCKS * ACC_COUNT; i++)
+        asm volatile("" : ACC(acc[i / ACC_COUNT][i % ACC_COUNT])::"memory");
+}
+
+#define OWN_FRAGMENTS (OWN_PIXELS / 8)
+
+/* Block r of the cluster finishes the r-th run of OWN_PIXELS. Every block sends it that part of its
+ * sums, and it adds them in the order of their ranks, into the start of acc. Returns whether this
+ * block has such a run. Partial sums are [rank][channel block][fragment][thread]. */
+DEVICE bool reduce_in_cluster(acc_t acc[GROUP_BLOCKS][ACC_COUNT], const uint4 *memory, u32 shared,
+                              u32 first_block, u32 thread)
+{
+    const u32 rank = (u32)BLOCK_ID % SPLIT, per_rank = TILE_BLOCKS * OWN_FRAGMENTS * 128;
+    const u32 mine = SUMS_AT / 16 + first_block * OWN_FRAGMENTS * 128 + thread;
+
+    UNROLL
+    for (int owner = 0; owner < TILE_PIXELS / OWN_PIXELS; owner++) {
+        const u32 there = in_block(shared, owner);
+        UNROLL
+        for (int i = 0; i < GROUP_BLOCKS * OWN_FRAGMENTS; i++) {
+            const acc_t *x =
+                acc[i / OWN_FRAGMENTS] + 4 * (owner * OWN_FRAGMENTS + i % OWN_FRAGMENTS);
+            send(there + 16 * (mine + rank * per_rank + i * 128), sums_barrier(there),
+                 acc_to_bits(x[0]), acc_to_bits(x[1]), acc_to_bits(x[2]), acc_to_bits(x[3]));
+        }
+    }
+    if (rank >= TILE_PIXELS / OWN_PIXELS)
+        return false;
+
+    await_barrier(sums_barrier(shared), 0);
+    UNROLL
+    for (int i = 0; i < GROUP_BLOCKS * OWN_FRAGMENTS; i++) {
+        acc_t *x = acc[i / OWN_FRAGMENTS] + 4 * (i % OWN_FRAGMENTS);
+        UNROLL
+        for (int from = 0; from < SPLIT; from++) {
+            const Vector part = to_vector(memory[mine + from * per_rank + i * 128]);
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                x[j] = from ? add_acc(x[j], bits_to_acc(part.word[j])) : bits_to_acc(part.word[j]);
+        }
+    }
+    return true;
+}
+
+DEVICE void consume(const Gemm *g, const Epilogue *e, uint4 *memory, u32 shared,
+                    const TensorMap *dst_map, char *dst, u32 group)
+{
+    const u32 thread = (u32)THREAD_ID % 128, team = TEAMS > 1 ? group / TEAM_GROUPS : 0;
+    const u32 first_block = group % TEAM_GROUPS * GROUP_BLOCKS;
+    Output out = {dst_map,
+                  dst,
+                  memory + (BUFFERS_AT + group * 2 * BUFFER_BYTES) / 16,
+                  (int)GROUP_BARRIER(group),
+                  thread,
+                  0};
+    Ring ring = {0, 0};
+    u32 turn = 0;
+
+    await_previous_launch();
+    for (int index = FIRST_TILE; index < g->tile_count; index += TILE_STEP, turn++) {
+        const Tile tile = tile_at(g, index);
+        const int count = steps_of(g, tile).count;
+        if (turn % TEAMS != team) {
+            skip_stages(&ring, count);
+            continue;
+        }
+
+        BlockWriter writers[GROUP_BLOCKS];
+        acc_t acc[GROUP_BLOCKS][ACC_COUNT];
+        u32 previous = 0;
+        UNROLL
+        for (int i = 0; i < GROUP_BLOCKS; i++)
+            writers[i] = open_block(g, e, tile.set, tile.channel + 64 * (first_block + i), thread);
+
+        if (TEAMS > 1 && turn > 0)
+            sync_threads(TURN_BARRIER(team), CONSUMER_THREADS);
+        int step = 0;
+        NO_UNROLL
+        do {
+            await_barrier(full_barrier(shared, ring.stage), ring.parity);
+            multiply_stage(acc,
+                           weights_stage(shared, ring, step) + first_block * STEP_COLUMNS * 1024,
+                           src_stage(shared, ring), step > 0);
+            if (step > 0) {
+                AWAIT_WGMMA(1);
+                release_stage(shared, previous, thread % 32);
+            }
+            previous = ring.stage;
+            next_stage(&ring);
+        } while (++step < count);
+        if (TEAMS > 1 && index + TILE_STEP < g->tile_count)
+            signal_threads(TURN_BARRIER(1 - team), CONSUMER_THREADS);
+        AWAIT_WGMMA(0);
+        pin(acc);
+        release_stage(shared, previous, thread % 32);
+
+        if (SPLIT > 1 && !reduce_in_cluster(acc, memory, shared, first_block, thread))
+            return;
+        UNROLL
+        for (int i = 0; i < GROUP_BLOCKS; i++)
+            store_block(g, e, &writers[i], &out, acc[i],
+                        tile.position + (u32)BLOCK_ID % SPLIT * OWN_PIXELS);
+    }
+    if (STORE == STORE_BULK)
+        AWAIT_STORES(0);
+}
+
+DEVICE void init_barriers(u32 shared)
+{
+    if (THREAD_ID < STAGES) {
+        init_barrier(full_barrier(shared, THREAD_ID),
+                     FEED == FEED_GATHER ? 1 + PRODUCER_THREADS / 32 : 1);
+        init_barrier(empty_barrier(shared, THREAD_ID), 4 * TEAM_GROUPS * (PAIRED ? 2 : 1));
+    }
+    if (SPLIT > 1 && THREAD_ID == 0) {
+        init_barrier(sums_barrier(shared), 1);
+        arrive_expecting(sums_barrier(shared), SPLIT * TILE_CHANNELS * OWN_PIXELS * 4);
+    }
+    fence_async();
+    __syncthreads();
+    if (CLUSTER > 1)
+        sync_cluster();
+}
+
+KERNEL(CONSUMER_THREADS + PRODUCER_THREADS, BLOCKS_PER_UNIT)
+hopper(const __grid_constant__ TensorMap src_map, const __grid_constant__ TensorMap dst_map,
+       BUFFER(src), BUFFER(weights), BUFFER(dst), const Gemm gemm, EPILOGUE_PARAMS)
+{
+    SHARED(memory, SHARED_BYTES);
+    OPEN_EPILOGUE(e);
+    const Gemm g = gemm;
+    const u32 shared = shared_address(memory);
+    /* The shuffle tells the compiler that a warp agrees on it. */
+    const u32 group = __shfl_sync(~0u, (u32)THREAD_ID / 128, 0);
+
+    if (FEED != FEED_GATHER && THREAD_ID == CONSUMER_THREADS)
+        prefetch_map(&src_map);
+    if (STORE == STORE_BULK && THREAD_ID == 32)
+        prefetch_map(&dst_map);
+    init_barriers(shared);
+
+    if (group >= CONSUMER_THREADS / 128) {
+        if (MOVES_REGISTERS)
+            SHRINK_REGISTERS(40);
+        produce(&g, memory, shared, &src_map, ADDRESS(src), ADDRESS(weights),
+                THREAD_ID - CONSUMER_THREADS);
+    } else {
+        if (MOVES_REGISTERS)
+            GROW_REGISTERS(232);
+        consume(&g, e, memory, shared, &dst_map, ADDRESS(dst), group);
+    }
+}

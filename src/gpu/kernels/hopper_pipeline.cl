@@ -1,0 +1,96 @@
+/* What Hopper's producers and consumers agree on: the steps of a tile, and the ring of stages.
+ *
+ * A step covers STAGE_ROWS values of kh, STAGE_TAPS taps of W and STAGE_CHUNKS chunks. Its taps
+ * share one run of SPAN positions in shared memory, each starting TAP_SHIFT positions after the one
+ * before; the grid's rows are widened to make that so. */
+
+#define TILE_BLOCKS (TEAM_GROUPS * GROUP_BLOCKS) /* of 64 channels */
+#define CONSUMER_THREADS (128 * TEAM_GROUPS * TEAMS)
+#define STEP_COLUMNS (STAGE_ROWS * STAGE_TAPS * STAGE_CHUNKS)
+#define WEIGHTS_BYTES (TILE_BLOCKS * STEP_COLUMNS * 1024)
+#define CLUSTER (PAIRED ? 2 : SPLIT)
+
+/* Shared memory is a stage of src for each of STAGES, a stage of weights for each of STAGES or, if
+ * they are RESIDENT, for each step, the consumers' staging, the partial sums, and the barriers. */
+DEVICE u32 full_barrier(u32 shared, int stage)
+{
+    return shared + BARRIERS_AT + 8 * stage;
+}
+
+DEVICE u32 empty_barrier(u32 shared, int stage)
+{
+    return full_barrier(shared, STAGES + stage);
+}
+
+DEVICE u32 sums_barrier(u32 shared)
+{
+    return full_barrier(shared, 2 * STAGES);
+}
+
+typedef struct {
+    u32 stage, parity;
+} Ring;
+
+DEVICE void next_stage(Ring *ring)
+{
+    if (++ring->stage == STAGES) {
+        ring->stage = 0;
+        ring->parity ^= 1;
+    }
+}
+
+DEVICE void skip_stages(Ring *ring, int count)
+{
+    ring->parity ^= (ring->stage + count) / STAGES & 1;
+    ring->stage = (ring->stage + count) % STAGES;
+}
+
+DEVICE u32 src_stage(u32 shared, Ring ring)
+{
+    return shared + ring.stage * SRC_STAGE_BYTES;
+}
+
+DEVICE u32 weights_stage(u32 shared, Ring ring, int step)
+{
+    return shared + WEIGHTS_AT + (RESIDENT ? step : ring.stage) * WEIGHTS_BYTES;
+}
+
+/* The taps that a tile takes on D and H, and this block's share of the steps over them. */
+typedef struct {
+    int low[2], high[2];
+    int first, count;
+} Steps;
+
+DEVICE Steps steps_of(const Gemm *g, Tile tile)
+{
+    Steps steps;
+    const Point top = window_at(g, tile.position);
+    const Point bottom = window_at(g, min(tile.position + TILE_PIXELS, g->positions) - 1);
+    bool ordered = SKIPS_PADDING && top.batch == bottom.batch;
+
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        const Axis a = g->axis[i];
+        int low = 0, high = i >= 3 - AXES ? a.kernel_size : 1;
+        /* Drops the taps that fall in padding for the whole tile, but keeps one. */
+        while (ordered && high - low > 1 && bottom.axis[i] + low * a.spacing < 0)
+            low++;
+        while (ordered && high - low > 1 && top.axis[i] + (high - 1) * a.spacing >= a.in)
+            high--;
+        ordered = ordered && top.axis[i] == bottom.axis[i];
+        steps.low[i] = low;
+        steps.high[i] = high;
+    }
+
+    const u32 all = (steps.high[0] - steps.low[0]) *
+                    ((u32)(steps.high[1] - steps.low[1]) / STAGE_ROWS) *
+                    ((u32)g->taps_w / STAGE_TAPS) * ((u32)g->chunks / STAGE_CHUNKS);
+    const u32 rank = (u32)BLOCK_ID % SPLIT;
+    steps.first = all * rank / SPLIT;
+    steps.count = all * (rank + 1) / SPLIT - steps.first;
+    return steps;
+}
+
+/* A block takes every (BLOCK_COUNT / SPLIT)-th tile. */
+#define FIRST_TILE ((int)((u32)BLOCK_ID / SPLIT))
+#define TILE_STEP ((int)((u32)BLOCK_COUNT / SPLIT))

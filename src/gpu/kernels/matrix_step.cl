@@ -1,0 +1,94 @@
+/* A warp's matrix step, on operands in shared memory: acc[i][j] += A[16 i ...] * B[8 j ...], over
+ * STEP_CHUNKS chunks of 16 bytes. Each acc[i][j] is a 16 x 8 fragment; see stage_fragment.
+ *
+ * With MMA defined, as the instruction's name, it runs on NVIDIA's tensor cores. Otherwise it is
+ * their twin in FMA: the same fragments, from the same addresses, on any device. */
+
+typedef struct {
+    LOCAL const uint4 *base;
+    int row_pitch, chunk_pitch; /* in chunks */
+} Panel;
+
+/* The row that a lane hands to ldmatrix, of 16 rows by 2 chunks. */
+DEVICE LOCAL const uint4 *a_row(Panel a, int fragment, int lane)
+{
+    return a.base + (fragment * 16 + lane % 16) * a.row_pitch + lane / 16 * a.chunk_pitch;
+}
+
+DEVICE LOCAL const uint4 *b_row(Panel b, int pair, int lane)
+{
+    return b.base + (pair * 16 + lane / 16 * 8 + lane % 8) * b.row_pitch +
+           lane / 8 % 2 * b.chunk_pitch;
+}
+
+#ifdef MMA
+
+#define STEP_CHUNKS 2
+
+DEVICE Vector load_matrices(LOCAL const uint4 *row)
+{
+    Vector v;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+    return v;
+}
+
+DEVICE void matrix_step(acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4], Panel a, Panel b, int lane)
+{
+    Vector x[A_FRAGMENTS], y[B_FRAGMENTS / 2];
+    UNROLL
+    for (int i = 0; i < A_FRAGMENTS; i++)
+        x[i] = load_matrices(a_row(a, i, lane));
+    UNROLL
+    for (int j = 0; j < B_FRAGMENTS / 2; j++)
+        y[j] = load_matrices(b_row(b, j, lane));
+    UNROLL
+    for (int j = 0; j < B_FRAGMENTS; j++) {
+        UNROLL
+        for (int i = 0; i < A_FRAGMENTS; i++)
+            asm(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                : ACC(acc[i][j][0]), ACC(acc[i][j][1]), ACC(acc[i][j][2]), ACC(acc[i][j][3])
+                : "r"(x[i].word[0]), "r"(x[i].word[1]), "r"(x[i].word[2]), "r"(x[i].word[3]),
+                  "r"(y[j / 2].word[j % 2 * 2]), "r"(y[j / 2].word[j % 2 * 2 + 1]));
+    }
+}
+
+#else
+
+#define STEP_CHUNKS 1
+
+DEVICE acc_t dot_chunks(acc_t acc, Vector x, Vector y)
+{
+    UNROLL
+    for (int k = 0; k < 16 / SIZE_OF(SRC_TYPE); k++) {
+#if IS_INTEGER(SRC_TYPE)
+        acc = (int)((u32)acc + (u32)(bits_to_int(A_TYPE, vector_bits(A_TYPE, x, k)) *
+                                     bits_to_int(SRC_TYPE, vector_bits(SRC_TYPE, y, k))));
+#else
+        acc = fmaf(bits_to_float(A_TYPE, vector_bits(A_TYPE, x, k)),
+                   bits_to_float(SRC_TYPE, vector_bits(SRC_TYPE, y, k)), acc);
+#endif
+    }
+    return acc;
+}
+
+DEVICE void matrix_step(acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4], Panel a, Panel b, int lane)
+{
+    Vector x[A_FRAGMENTS * 2];
+    UNROLL
+    for (int i = 0; i < A_FRAGMENTS * 2; i++)
+        x[i] = to_vector(*a_row(a, i / 2, i % 2 * 8 + lane / 4));
+    UNROLL
+    for (int j = 0; j < B_FRAGMENTS * 2; j++) {
+        const Vector y = to_vector(*b_row(b, j / 4, j / 2 % 2 * 16 + lane % 4 * 2 + j % 2));
+        UNROLL
+        for (int i = 0; i < A_FRAGMENTS * 2; i++) {
+            acc_t *sum = &acc[i / 2][j / 2][i % 2 * 2 + j % 2];
+            *sum = dot_chunks(*sum, x[i], y);
+        }
+    }
+}
+
+#endif
