@@ -49,22 +49,23 @@ cvy_status_t cvy_gemm_plan(cvy_pd_t *pd, bool for_matrix_units, cvy_gemm_t *gemm
     return CVY_SUCCESS;
 }
 
-bool cvy_gemm_pixels_even(const cvy_problem_t *p, bool input, int64_t *stride)
+bool cvy_gemm_pixels_even(const cvy_problem_t *p, bool of_src, uint32_t *bytes)
 {
-    const cvy_strides_t *strides = input ? &p->src.stride : &p->dst.stride;
-    int64_t pixels = 1;
+    const cvy_activation_t *tensor = of_src ? &p->src : &p->dst;
+    int64_t pixels = 1, stride = 0;
 
-    *stride = 0;
+    *bytes = 0;
     for (int i = 2; i >= -1; i--) {
-        const int64_t size = i < 0 ? p->batch : input ? p->axis[i].in : p->axis[i].out;
-        const int64_t step = i < 0 ? strides->batch : strides->axis[i];
+        const int64_t size = i < 0 ? p->batch : of_src ? p->axis[i].in : p->axis[i].out;
+        const int64_t step = i < 0 ? tensor->stride.batch : tensor->stride.axis[i];
         if (pixels == 1)
-            *stride = step;
-        else if (size > 1 && step != pixels * *stride)
+            stride = step;
+        else if (size > 1 && (step % pixels || step / pixels != stride))
             return false;
         pixels *= size;
     }
-    return true;
+    *bytes = (uint32_t)(stride * (int64_t)cvy_dtype_size(tensor->dtype));
+    return stride <= UINT32_MAX / 4;
 }
 
 cvy_status_t cvy_gemm_fill_args(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_gemm_tile_t tile,
@@ -93,7 +94,7 @@ cvy_status_t cvy_gemm_fill_args(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_gemm_t
         .taps_w = gemm->form.taps_w,
         .row_chunks = (int32_t)gemm->row_chunks,
     };
-    cvy_gemm_pixels_even(p, false, &args->pixel_stride);
+    cvy_gemm_pixels_even(p, false, &args->pixel_bytes);
     for (int i = 0; i < 3; i++) {
         const cvy_axis_t *a = &p->axis[i];
         args->grid[i] = cvy_gpu_divisor(i == 2 ? tile.width : a->out);
@@ -114,7 +115,7 @@ cvy_text_t cvy_gemm_begin_source(const cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy
     /* With channels first, a warp runs along the pixels where the registers allow it. */
     const int64_t warp_share = min64(16, max64(4, store_channels / (store_threads / 32)));
     cvy_text_t source = cvy_gpu_begin_source(pd->engine);
-    int64_t pixel_stride;
+    uint32_t pixel_bytes;
 
     cvy_gpu_include_epilogue(&source, p);
     cvy_gpu_define(&source, "AXES", p->axes);
@@ -127,7 +128,7 @@ cvy_text_t cvy_gemm_begin_source(const cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy
     cvy_gpu_define(&source, "DST_VECTOR", gemm->dst_vector);
     cvy_gpu_define(&source, "DST_CHANNELS_LAST", channels_last);
     cvy_gpu_define(&source, "DST_SPLITS_GROUPS", cvy_gpu_splits_groups(&p->dst, p->oc));
-    cvy_gpu_define(&source, "DST_PIXELS_EVEN", cvy_gemm_pixels_even(p, false, &pixel_stride));
+    cvy_gpu_define(&source, "DST_PIXELS_EVEN", cvy_gemm_pixels_even(p, false, &pixel_bytes));
     cvy_gpu_include(&source, cvy_kernel_async_copy);
     cvy_gpu_include(&source, cvy_kernel_gemm);
     cvy_gpu_include(&source, cvy_kernel_gemm_store);

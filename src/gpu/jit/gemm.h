@@ -33,7 +33,7 @@ typedef struct {
     struct {
         int32_t in, kernel, stride, spacing, pad;
     } axis[3];
-    int64_t pixel_stride; /* in dst, where its pixels are evenly spaced */
+    uint32_t pixel_bytes; /* in dst, where its pixels are evenly spaced */
     int32_t batch, positions, out_w, tile_count;
     int32_t set_ic, set_oc, blocks, chunks, taps_w, row_chunks;
 } cvy_gemm_args_t;
@@ -44,8 +44,8 @@ bool cvy_gemm_suits_matrix_units(const cvy_pd_t *pd);
 /* Declines what neither family can do, and settles the weights' form. */
 cvy_status_t cvy_gemm_plan(cvy_pd_t *pd, bool for_matrix_units, cvy_gemm_t *gemm);
 
-/* Whether pixel number n of a tensor lies n * stride after the first; `input` picks the sizes. */
-bool cvy_gemm_pixels_even(const cvy_problem_t *p, bool input, int64_t *stride);
+/* Whether pixel number n of src, or of dst, lies n * bytes after the first. */
+bool cvy_gemm_pixels_even(const cvy_problem_t *p, bool of_src, uint32_t *bytes);
 
 static inline int64_t cvy_gemm_positions(const cvy_problem_t *p, int64_t width)
 {

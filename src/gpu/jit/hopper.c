@@ -30,11 +30,11 @@ static cvy_gpu_tensor_t src_tensor(const cvy_problem_t *p, const cvy_hopper_conf
     };
 
     if (c->feed == CVY_FEED_ROWS) {
-        int64_t stride;
-        cvy_gemm_pixels_even(p, true, &stride);
+        uint32_t bytes;
+        cvy_gemm_pixels_even(p, true, &bytes);
         t.rank = 2;
         t.dims[1] = (uint64_t)pixel_count(p);
-        t.strides[0] = (uint64_t)(stride * size);
+        t.strides[0] = bytes;
         return t;
     }
     t.rank = p->axes + 2;
@@ -59,7 +59,7 @@ static cvy_gpu_tensor_t dst_tensor(const plan_t *plan)
         .element_bytes = 2,
         .rank = 3,
         .dims = {set_oc, (uint64_t)plan->gemm.sets, (uint64_t)plan->args.positions},
-        .strides = {2 * set_oc, 2 * (uint64_t)plan->args.pixel_stride},
+        .strides = {2 * set_oc, plan->args.pixel_bytes},
         .steps = {1, 1, 1},
         .swizzle_bytes = 128,
         .box = {64, 1, (uint32_t)plan->config.batch_pixels},

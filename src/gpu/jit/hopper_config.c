@@ -48,13 +48,13 @@ static bool windows_fit_copy_engine(const cvy_problem_t *p, int64_t width)
 
 static bool is_pointwise(const cvy_problem_t *p)
 {
-    int64_t stride;
+    uint32_t bytes;
     for (int i = 0; i < 3; i++) {
         const cvy_axis_t *a = &p->axis[i];
         if (a->kernel != 1 || a->pad != 0 || a->in != a->out || (a->stride != 1 && a->out > 1))
             return false;
     }
-    return cvy_gemm_pixels_even(p, true, &stride);
+    return cvy_gemm_pixels_even(p, true, &bytes);
 }
 
 static cvy_feed_t choose_feed(const cvy_problem_t *p, const cvy_gemm_t *gemm, int64_t width)
@@ -285,7 +285,7 @@ static void vary_taps(search_t *s, int taps)
 cvy_status_t cvy_hopper_choose(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_hopper_config_t *config)
 {
     const cvy_problem_t *p = &pd->problem;
-    int64_t pixel_stride;
+    uint32_t pixel_bytes;
     search_t s = {
 
         .p = p,
@@ -295,7 +295,7 @@ cvy_status_t cvy_hopper_choose(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_hopper_
         .transposes =
             cvy_dtype_size(p->dst.dtype) == 2 && gemm->dst_vector == 8 && !cvy_gpu_has_operands(p),
         .even_dst =
-            cvy_gemm_pixels_even(p, false, &pixel_stride) && !cvy_gpu_splits_groups(&p->dst, p->oc),
+            cvy_gemm_pixels_even(p, false, &pixel_bytes) && !cvy_gpu_splits_groups(&p->dst, p->oc),
         .ranking = {.size = sizeof *config},
     };
     /* With one chunk to a tap, an instruction takes two taps. */

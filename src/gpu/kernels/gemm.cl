@@ -17,7 +17,7 @@ typedef struct {
     Strides src, dst;
     Divisor grid[3], channel_tiles, tiles_in_set, group_oc;
     Axis axis[3];
-    s64 pixel_stride;
+    u32 pixel_bytes;
     int batch, positions, out_w, tile_count;
     int set_ic, set_oc, blocks, chunks, taps_w, row_chunks;
 } Gemm;

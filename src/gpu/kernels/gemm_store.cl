@@ -16,18 +16,19 @@ DEVICE void stage_fragment(LOCAL u32 *staged, int channel, int pixel, int lane, 
         at[i % 2 * STAGE_PITCH + i / 2 * 8] = acc_to_bits(acc[i]);
 }
 
-/* Returns whether a position is a pixel of dst, and sets the index of its channel 0. */
-DEVICE bool locate_pixel(const Gemm *g, int position, s64 *index)
+/* Returns whether a position is a pixel of dst, and moves `address` there from the first pixel. */
+DEVICE bool locate_pixel(const Gemm *g, int position, GLOBAL char **address)
 {
     int row = position;
     const int w = WIDENED ? peel(&row, g->grid[2]) : 0;
 
     if (DST_PIXELS_EVEN) {
-        *index = (WIDENED ? row * g->out_w + w : position) * g->pixel_stride;
+        *address += (u64)(u32)(WIDENED ? row * g->out_w + w : position) * g->pixel_bytes;
     } else {
         const Point at = point_at(g, position);
-        *index = at.batch * g->dst.batch + at.axis[0] * g->dst.axis[0] +
-                 at.axis[1] * g->dst.axis[1] + at.axis[2] * g->dst.axis[2];
+        *address += (at.batch * g->dst.batch + at.axis[0] * g->dst.axis[0] +
+                     at.axis[1] * g->dst.axis[1] + at.axis[2] * g->dst.axis[2]) *
+                    SIZE_OF(DST_TYPE);
     }
     return (position < g->positions) & (!WIDENED || w < g->out_w);
 }
@@ -75,8 +76,8 @@ DEVICE void write_staged(const Gemm *g, const Epilogue *e, const Writer *w, GLOB
     UNROLL
     for (int first = 0; first < pixels; first += PIXEL_THREADS) {
         const int pixel = first + w->pixel;
-        s64 index;
-        if (!locate_pixel(g, position + pixel, &index) ||
+        GLOBAL char *at = dst;
+        if (!locate_pixel(g, position + pixel, &at) ||
             (first + PIXEL_THREADS > pixels && pixel >= pixels))
             continue;
 
@@ -104,7 +105,7 @@ DEVICE void write_staged(const Gemm *g, const Epilogue *e, const Writer *w, GLOB
                 x[i] = finish(e, w->values[c + i], acc[c + i], operands + c + i);
             if (c < w->count)
                 store_vector(DST_VECTOR * SIZE_OF(DST_TYPE),
-                             dst + (index + channel_index(g, w->channel + c)) * SIZE_OF(DST_TYPE),
+                             at + channel_index(g, w->channel + c) * SIZE_OF(DST_TYPE),
                              floats_to_vector(STORE_TYPE, x, DST_VECTOR));
         }
     }

@@ -116,7 +116,6 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, uint4 *memory, u32 shared,
     Ring ring = {0, 0};
     u32 turn = 0;
 
-    await_previous_launch();
     for (int index = FIRST_TILE; index < g->tile_count; index += TILE_STEP, turn++) {
         const Tile tile = tile_at(g, index);
         const int count = steps_of(g, tile).count;
@@ -128,6 +127,8 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, uint4 *memory, u32 shared,
         BlockWriter writers[GROUP_BLOCKS];
         acc_t acc[GROUP_BLOCKS][ACC_COUNT];
         u32 previous = 0;
+        if (turn < TEAMS)
+            await_previous_launch();
         UNROLL
         for (int i = 0; i < GROUP_BLOCKS; i++)
             writers[i] = open_block(g, e, tile.set, tile.channel + 64 * (first_block + i), thread);
@@ -165,14 +166,18 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, uint4 *memory, u32 shared,
         AWAIT_STORES(0);
 }
 
-DEVICE void init_barriers(u32 shared)
+DEVICE void init_barriers(u32 shared, u32 warp)
 {
-    if (THREAD_ID < STAGES) {
-        init_barrier(full_barrier(shared, THREAD_ID),
-                     FEED == FEED_GATHER ? 1 + PRODUCER_THREADS / 32 : 1);
-        init_barrier(empty_barrier(shared, THREAD_ID), 4 * TEAM_GROUPS * (PAIRED ? 2 : 1));
-    }
-    if (SPLIT > 1 && THREAD_ID == 0) {
+    if (warp == 0 && elect_lane()) {
+        UNROLL
+        for (int stage = 0; stage < STAGES; stage++)
+            init_barrier(full_barrier(shared, stage),
+                         FEED == FEED_GATHER ? 1 + PRODUCER_THREADS / 32 : 1);
+    } else if (warp == 1 && elect_lane()) {
+        UNROLL
+        for (int stage = 0; stage < STAGES; stage++)
+            init_barrier(empty_barrier(shared, stage), 4 * TEAM_GROUPS * (PAIRED ? 2 : 1));
+    } else if (SPLIT > 1 && warp == 2 && elect_lane()) {
         init_barrier(sums_barrier(shared), 1);
         arrive_expecting(sums_barrier(shared), SPLIT * TILE_CHANNELS * OWN_PIXELS * 4);
     }
@@ -191,13 +196,13 @@ hopper(const __grid_constant__ TensorMap src_map, const __grid_constant__ Tensor
     const Gemm g = gemm;
     const u32 shared = shared_address(memory);
     /* The shuffle tells the compiler that a warp agrees on it. */
-    const u32 group = __shfl_sync(~0u, (u32)THREAD_ID / 128, 0);
+    const u32 warp = __shfl_sync(~0u, (u32)THREAD_ID / 32, 0), group = warp / 4;
 
-    if (FEED != FEED_GATHER && THREAD_ID == CONSUMER_THREADS)
+    if (FEED != FEED_GATHER && warp == CONSUMER_THREADS / 32 && elect_lane())
         prefetch_map(&src_map);
-    if (STORE == STORE_BULK && THREAD_ID == 32)
+    if (STORE == STORE_BULK && warp == 3 && elect_lane())
         prefetch_map(&dst_map);
-    init_barriers(shared);
+    init_barriers(shared, warp);
 
     if (group >= CONSUMER_THREADS / 128) {
         if (MOVES_REGISTERS)

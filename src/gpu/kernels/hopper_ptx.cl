@@ -147,6 +147,16 @@ DEVICE void store_rows(const TensorMap *map, u32 from, int channel, int set, int
 #define AWAIT_STORES(pending)                                                                      \
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory")
 
+/* The compiler would branch round the store, and leave the work for it behind the branch. */
+DEVICE void store_if(bool wanted, char *to, uint4 v)
+{
+    asm volatile(
+        "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(
+            (int)wanted),
+        "l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w)
+        : "memory");
+}
+
 /* Two 8 x 8 matrices of 16-bit elements, transposed; lanes 0 to 15 give the rows' addresses. */
 DEVICE void store_transposed(u32 row, u32 first, u32 second)
 {

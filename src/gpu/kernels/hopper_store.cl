@@ -76,12 +76,18 @@ DEVICE void copy_out(const Gemm *g, const BlockWriter *w, const Output *out, con
     const int channel = w->channel + chunk * 8;
     char *dst = out->dst + 2 * channel_index(g, w->set * g->set_oc + channel);
 
+    uint4 rows[(BATCH_PIXELS + 15) / 16];
     UNROLL
-    for (int first = 0; first < pixels; first += 16) {
-        const bool in_batch = first + 16 <= pixels || first + pixel < pixels;
-        s64 index;
-        if (locate_pixel(g, position + first + pixel, &index) & (channel < g->set_oc) & in_batch)
-            *(uint4 *)(dst + 2 * index) = buffer[first * 8 + swizzled(pixel, chunk)];
+    for (int i = 0; 16 * i < pixels; i++) {
+        if (16 * i + 16 <= pixels || pixel < 8)
+            rows[i] = buffer[swizzled(pixel, chunk) + 16 * 8 * i];
+    }
+    UNROLL
+    for (int i = 0; 16 * i < pixels; i++) {
+        GLOBAL char *at = dst;
+        const bool exists = locate_pixel(g, position + 16 * i + pixel, &at);
+        store_if(exists & (channel < g->set_oc) & (16 * i + 16 <= pixels || pixel < 8), at,
+                 rows[i]);
     }
 }
 

@@ -90,12 +90,10 @@ DEVICE void start_loads(Loader *l, const Gemm *g, int step, LOCAL uint4 *stage)
     UNROLL
     for (int i = 0; i < SRC_ITEMS; i++) {
         const int chunk = step * STAGE_CHUNKS + item_chunk(l->thread, i);
-        if (!SRC_ASYNC) {
+        if (!SRC_ASYNC)
             l->held_src[i] = gather_chunk(g, l->windows[i], column_at(chunk), in_row(chunk));
-            continue;
-        }
         UNROLL
-        for (int piece = 0; piece < PIECES; piece++) {
+        for (int piece = 0; SRC_ASYNC && piece < PIECES; piece++) {
             GLOBAL const char *at;
             const bool inside = locate_piece(g, l->windows[i], column_at(chunk), piece, &at);
             copy_async(PIECE_BYTES,
