@@ -21,3 +21,13 @@ set_source_files_properties(data.c expect.c reference.c tensor.c PROPERTIES
 
 add_executable(benchdnn main.c)
 target_link_libraries(benchdnn PRIVATE benchdnn_core)
+
+# compare.py's peer on the CPU, built only on request.
+set(CONVOY_ONEDNN "" CACHE PATH "Where oneDNN 3 is installed, to build onednn_peer against")
+if(CONVOY_ONEDNN)
+  find_library(ONEDNN_LIBRARY dnnl PATHS ${CONVOY_ONEDNN}/lib NO_DEFAULT_PATH REQUIRED)
+  add_executable(onednn_peer compare/onednn_peer.c shape.c support.c words.c)
+  target_include_directories(onednn_peer SYSTEM PRIVATE ${CONVOY_ONEDNN}/include)
+  target_include_directories(onednn_peer PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(onednn_peer PRIVATE ${ONEDNN_LIBRARY} m)
+endif()
