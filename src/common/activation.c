@@ -34,20 +34,13 @@ cvy_activation_t cvy_activation(const cvy_md_t *md, int64_t groups)
     return a;
 }
 
-cvy_activation_t cvy_dense_activation(const cvy_problem_t *p, bool is_dst, cvy_dtype_t dtype)
+cvy_activation_t cvy_dense_activation(const cvy_problem_t *p, bool is_dst, cvy_dtype_t dtype,
+                                      cvy_layout_t layout)
 {
-    const int64_t channels = is_dst ? p->oc : p->ic;
-    cvy_activation_t a = {.dtype = dtype, .alignment = CVY_SCRATCHPAD_ALIGNMENT};
-    int64_t size = p->groups * channels;
+    cvy_md_t md = cvy_md(dtype, layout, CVY_DIMS(p->batch, p->groups * (is_dst ? p->oc : p->ic)));
 
-    a.stride.channel = 1;
-    a.stride.group = channels;
-    for (int axis = 2; axis >= 0; axis--) {
-        const int64_t count = is_dst ? p->axis[axis].out : p->axis[axis].in;
-
-        a.stride.axis[axis] = count > 1 ? size : 0;
-        size *= count;
-    }
-    a.stride.batch = p->batch > 1 ? size : 0;
-    return a;
+    for (int axis = 0; axis < 3; axis++)
+        md.dims[md.ndims++] = is_dst ? p->axis[axis].out : p->axis[axis].in;
+    md = cvy_md_resolve(&md, CVY_SCRATCHPAD_ALIGNMENT);
+    return cvy_activation(&md, p->groups);
 }

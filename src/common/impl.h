@@ -39,6 +39,7 @@ typedef struct {
     bool has_candidates;
     /* The iterator offers CVY_WINOGRAD only to these, and CVY_DIRECT only to the others. */
     bool is_winograd;
+    bool any_algorithm; /* it leaves the algorithm to its children */
 } cvy_impl_t;
 
 /* A reorder's problem. Both descriptors are CVY_STRIDED, or dst is CVY_PACKED; `groups` is 0 unless
@@ -49,6 +50,12 @@ typedef struct {
     cvy_md_t src, dst;
     cvy_quant_t src_scale, dst_scale, src_zero_point, dst_zero_point;
 } cvy_reorder_problem_t;
+
+/* Bytes from the places that a parent gives its child to the child's first elements. */
+typedef struct {
+    int64_t src, weights, dst;
+    int64_t operands[CVY_MAX_POST_OPS];
+} cvy_shift_t;
 
 enum { CVY_CONFIG_BYTES = 1024, CVY_NAME_BYTES = 96, CVY_REASON_BYTES = 160 };
 
@@ -73,6 +80,7 @@ struct cvy_pd {
     int child_count;
     int depth;        /* of nesting */
     const char *role; /* what a child is to its parent */
+    cvy_shift_t shift;
     bool is_reorder;
     bool is_empty;                   /* there is nothing to write */
     struct cvy_signature *signature; /* what the user passes; NULL in a child */

@@ -72,6 +72,8 @@ static cvy_status_t admit(cvy_pd_t *pd, const cvy_impl_t *const *entry)
     if (pd->is_reorder)
         return CVY_SUCCESS;
     REQUIRE(pd, p->batch > 0 || !entry[1], "the batch is empty");
+    if (pd->impl->any_algorithm)
+        return CVY_SUCCESS;
     REQUIRE(pd, p->algorithm != CVY_WINOGRAD || pd->impl->is_winograd, "not Winograd");
     REQUIRE(pd, p->algorithm != CVY_DIRECT || !pd->impl->is_winograd, "the algorithm is direct");
     return CVY_SUCCESS;

@@ -35,6 +35,12 @@ cvy_md_t cvy_md_vector(cvy_dtype_t dtype, int64_t count);
 /* Refuses `found` unless it lays out the same elements as the resolved `expected` does. */
 cvy_status_t cvy_md_check_same(const cvy_md_t *found, const cvy_md_t *expected, const char *name);
 
+/* What is left of a promise of `alignment`, `bytes` further on. */
+static inline int cvy_alignment_after(int alignment, int64_t bytes)
+{
+    return bytes == 0 ? alignment : (int)min64(alignment, bytes & -bytes);
+}
+
 int64_t cvy_md_elements(const cvy_md_t *md);
 /* cvy_md_size of a resolved descriptor. */
 int64_t cvy_md_span(const cvy_md_t *md);

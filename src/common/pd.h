@@ -63,9 +63,15 @@ cvy_status_t cvy_pd_nest_reorder(cvy_pd_t *parent, const char *role,
 /* Takes over `child`, also when it fails. */
 cvy_status_t cvy_pd_adopt(cvy_pd_t *parent, cvy_pd_t *child);
 
+static inline cvy_pd_t *cvy_pd_last_child(const cvy_pd_t *parent)
+{
+    return parent->children[parent->child_count - 1];
+}
+
 /* Runs `primitive` on arguments that need no more checks. May change `exec`. */
 cvy_status_t cvy_run(const cvy_primitive_t *primitive, cvy_exec_t *exec);
-/* Runs a child on `args`, with the stream, pool and scratchpad of its parent's `exec`. */
+/* Runs a child on `args`, after its shift, with the stream, pool and scratchpad of its parent's
+ * `exec`. */
 cvy_status_t cvy_run_child(const cvy_primitive_t *parent, int child, const cvy_exec_t *exec,
                            cvy_exec_t *args);
 cvy_status_t cvy_run_reorder(const cvy_primitive_t *parent, int child, const cvy_exec_t *exec,

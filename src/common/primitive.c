@@ -93,6 +93,13 @@ cvy_status_t cvy_run(const cvy_primitive_t *primitive, cvy_exec_t *exec)
 cvy_status_t cvy_run_child(const cvy_primitive_t *parent, int child, const cvy_exec_t *exec,
                            cvy_exec_t *args)
 {
+    const cvy_pd_t *pd = parent->pd->children[child];
+
+    args->src = cvy_place_after(args->src, pd->shift.src);
+    args->weights = cvy_place_after(args->weights, pd->shift.weights);
+    args->dst = cvy_place_after(args->dst, pd->shift.dst);
+    for (int i = 0; i < pd->problem.step_count; i++)
+        args->operands[i] = cvy_place_after(args->operands[i], pd->shift.operands[i]);
     args->stream = exec->stream;
     args->pool = exec->pool;
     args->scratchpad = cvy_place_after(exec->scratchpad, (int64_t)parent->pd->scratchpad_bytes);

@@ -106,7 +106,8 @@ static cvy_packing_t complete_form(const cvy_problem_t *p, const cvy_packing_t *
                             .swapped = p->weights.swapped,
                             .size = chosen->size};
     memcpy(form->blocks, chosen->blocks, sizeof form->blocks);
-    if (is_int8(p->weights.dtype) && form->family != CVY_FAMILY_PHASES) {
+    /* In a composite form, whose family is negative, each part has its own table. */
+    if (is_int8(p->weights.dtype) && form->family >= 0) {
         form->table = round_up(form->size, TABLE_ALIGNMENT);
         form->table_gap = (int32_t)(form->table - form->size);
         form->size = form->table + cvy_zp_table_bytes(p);

@@ -5,10 +5,6 @@
 
 #include "common/pd.h"
 
-/* The family of the form that holds one form for each stride phase. Those bring their own tables.
- */
-enum { CVY_FAMILY_PHASES = -1 };
-
 /* cvy_md_resolve for weights. */
 cvy_md_t cvy_resolve_weights(const cvy_md_t *md, const cvy_engine_t *engine);
 /* Sets groups, ic, oc, axes, weights and the kernels from a resolved descriptor; the rest of each

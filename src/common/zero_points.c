@@ -34,8 +34,8 @@ static cvy_problem_t precompute_problem(const cvy_problem_t *p, int64_t batch)
         q.axis[axis] = (cvy_axis_t){
             .in = 1, .out = kernel, .kernel = kernel, .stride = 1, .spacing = 1, .pad = kernel - 1};
     }
-    q.src = cvy_dense_activation(&q, false, CVY_U8);
-    q.dst = cvy_dense_activation(&q, true, CVY_S32);
+    q.src = cvy_dense_activation(&q, false, CVY_U8, CVY_CHANNELS_LAST);
+    q.dst = cvy_dense_activation(&q, true, CVY_S32, CVY_CHANNELS_LAST);
     return q;
 }
 

@@ -2,16 +2,20 @@
 #include <string.h>
 
 #include "common/os.h"
+#include "common/phases.h"
 #include "cpu/parallel.h"
 
 extern const cvy_impl_t cvy_cpu_reference, cvy_cpu_reorder, cvy_cpu_zp_pixel, cvy_cpu_zp_scan;
 
 static const cvy_impl_t *const convolutions[] = {
+    &cvy_merged_phases,
+    &cvy_phases,
     &cvy_cpu_reference,
     NULL,
 };
 
 static const cvy_impl_t *const reorders[] = {
+    &cvy_pack_phases,
     &cvy_cpu_reorder,
     NULL,
 };

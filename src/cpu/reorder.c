@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     array_t arrays[ARRAY_COUNT];
+    int64_t dims[CVY_MAX_DIMS];   /* with those that continue the innermost fused into it */
     int order[CVY_MAX_DIMS];      /* the dimensions, innermost first */
     int64_t counts[CVY_MAX_DIMS]; /* in that order; the first counts runs */
     int64_t run;                  /* its longest */
@@ -56,6 +57,18 @@ static int64_t sort_key(const cvy_md_t *md, int d)
     return md->dims[d] > 1 ? md->strides[d] : INT64_MAX;
 }
 
+static bool continues(const config_t *config, int inner, int outer)
+{
+    for (int i = 0; i < ARRAY_COUNT; i++) {
+        const array_t *array = &config->arrays[i];
+
+        if ((array->group_channels > 0 && (inner == 1 || outer == 1)) ||
+            array->strides[outer] != array->strides[inner] * config->dims[inner])
+            return false;
+    }
+    return config->dims[outer] > 1;
+}
+
 static cvy_status_t init(cvy_pd_t *pd)
 {
     const cvy_reorder_problem_t *r = &pd->reorder;
@@ -79,8 +92,14 @@ static cvy_status_t init(cvy_pd_t *pd)
             config->order[at] = config->order[at - 1];
         config->order[at] = d;
     }
+    memcpy(config->dims, r->dst.dims, sizeof config->dims);
+    for (int i = 1; i < r->dst.ndims && continues(config, config->order[0], config->order[i]);
+         i++) {
+        config->dims[config->order[0]] *= config->dims[config->order[i]];
+        config->dims[config->order[i]] = 1;
+    }
     for (int i = 0; i < r->dst.ndims; i++)
-        config->counts[i] = r->dst.dims[config->order[i]];
+        config->counts[i] = config->dims[config->order[i]];
 
     /* A run of channels may not cross from one group into the next. */
     const int64_t shared = gcd64(arrays[SRC].group_channels, arrays[DST].group_channels);
@@ -175,7 +194,7 @@ static void reorder_runs(int64_t begin, int64_t end, void *context)
             step[i] = config->arrays[i].strides[inner];
         }
 
-        const int64_t count = min64(config->run, r->dst.dims[inner] - index[inner]);
+        const int64_t count = min64(config->run, config->dims[inner] - index[inner]);
 
         if (config->quantizes || r->src.dtype != r->dst.dtype)
             convert_run(job, at, step, count);

@@ -1,23 +1,21 @@
 /* The GPU's implementations. A new one is declared here, and takes its place in a list. */
 #include "gpu/implementations.h"
 
+#include "common/phases.h"
 #include "gpu/jit/jit.h"
 #include "gpu/weights.h"
 
 extern const cvy_impl_t cvy_gpu_direct, cvy_gpu_ref, cvy_gpu_reorder;
 
 const cvy_impl_t *const cvy_gpu_convolutions[] = {
-    &cvy_gpu_jit_depthwise,
-    &cvy_gpu_jit_hopper,
-    &cvy_gpu_jit_mma,
-    &cvy_gpu_jit_fma,
-    &cvy_gpu_direct,
-    &cvy_gpu_ref,
-    NULL,
+    &cvy_gpu_jit_depthwise, &cvy_gpu_jit_hopper, &cvy_gpu_jit_mma,
+    &cvy_gpu_jit_fma,       &cvy_merged_phases,  &cvy_phases,
+    &cvy_gpu_direct,        &cvy_gpu_ref,        NULL,
 };
 
 const cvy_impl_t *const cvy_gpu_reorders[] = {
     &cvy_gpu_pack,
+    &cvy_pack_phases,
     &cvy_gpu_reorder,
     NULL,
 };
