@@ -1,5 +1,6 @@
 #include "gpu/runtime/rtc.h"
 
+#include <pthread.h>
 #include <stdio.h>
 
 #include "gpu/runtime/library.h"
@@ -34,6 +35,8 @@ cvy_status_t cvy_rtc_load_hip(cvy_rtc_t *rtc, const char *target)
     if (target)
         snprintf(rtc->architecture, sizeof rtc->architecture, "--gpu-architecture=%s", target);
     rtc->options[0] = "-O3";
+    /* ROCm 5.2 crashes when two threads compile. */
+    rtc->one_at_a_time = true;
     return cvy_library_load(files, symbols, COUNT_OF(symbols), rtc);
 }
 
@@ -74,18 +77,31 @@ static cvy_status_t compile_program(const cvy_rtc_t *rtc, void *program, const c
     return fetch(program, rtc->binary_size, rtc->binary, &output->binary, &output->binary_bytes);
 }
 
-cvy_status_t cvy_rtc_compile(const cvy_rtc_t *rtc, const char *source, const char *entry,
-                             cvy_rtc_output_t *output)
+static cvy_status_t compile_source(const cvy_rtc_t *rtc, const char *source, const char *entry,
+                                   cvy_rtc_output_t *output)
 {
     void *program = NULL;
     const int error = rtc->create(&program, source, entry, 0, NULL, NULL);
 
-    *output = (cvy_rtc_output_t){0};
     if (error != 0)
         return FAIL(CVY_RUNTIME_ERROR, "the device compiler refused a program (error %d)", error);
     const cvy_status_t status = compile_program(rtc, program, entry, output);
 
     rtc->destroy(&program);
+    return status;
+}
+
+cvy_status_t cvy_rtc_compile(const cvy_rtc_t *rtc, const char *source, const char *entry,
+                             cvy_rtc_output_t *output)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+    *output = (cvy_rtc_output_t){0};
+    if (!rtc->one_at_a_time)
+        return compile_source(rtc, source, entry, output);
+    pthread_mutex_lock(&turn);
+    const cvy_status_t status = compile_source(rtc, source, entry, output);
+    pthread_mutex_unlock(&turn);
     return status;
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     CVY_RTC_FUNCTIONS(CVY_RTC_FIELD_)
     char architecture[48];    /* the option; empty for hiprtc's default, the current device */
     const char *options[2];   /* others; NULL where unused */
+    bool one_at_a_time;       /* it is not thread-safe */
 } cvy_rtc_t;
 /* clang-format on */
 
