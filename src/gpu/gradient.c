@@ -217,6 +217,7 @@ cvy_status_t cvy_gpu_execute_gradient(const cvy_primitive_t *primitive,
     const kernels_t *kernels = primitive->state;
     const cvy_place_t sums = plan->weights.splits ? place_of(exec, plan->weights) : exec->weights;
 
+    launch->overlaps = cvy_gpu_can_overlap(primitive->pd->engine);
     cvy_gpu_add_buffer(launch, &exec->src);
     cvy_gpu_add_buffer(launch, &exec->dst);
     cvy_gpu_add_buffer(launch, &sums);

@@ -30,8 +30,9 @@ cvy_status_t cvy_gpu_create_gradient(cvy_primitive_t *primitive, const cvy_gpu_g
                                      cvy_text_t *source, const char *entry, int shared_bytes);
 void cvy_gpu_destroy_gradient(cvy_primitive_t *primitive);
 
-/* Runs both passes. It ends `launch`'s parameters with BUFFER(src), BUFFER(dst) and BUFFER(sums):
- * the partial sums or, if there are none, the weights. */
+/* Runs both passes. The first calls await_previous_launch, and ends its parameters with
+ * BUFFER(src), BUFFER(dst) and BUFFER(sums): the partial sums or, if there are none, the weights.
+ */
 cvy_status_t cvy_gpu_execute_gradient(const cvy_primitive_t *primitive,
                                       const cvy_gpu_gradient_t *plan, const cvy_exec_t *exec,
                                       cvy_gpu_launch_t *launch);

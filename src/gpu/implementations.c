@@ -6,11 +6,24 @@
 #include "gpu/weights.h"
 
 extern const cvy_impl_t cvy_gpu_direct, cvy_gpu_ref, cvy_gpu_reorder;
+extern const cvy_impl_t cvy_gpu_jit_gradient_depthwise, cvy_gpu_jit_gradient_gemm;
 
 const cvy_impl_t *const cvy_gpu_convolutions[] = {
-    &cvy_gpu_jit_depthwise, &cvy_gpu_jit_hopper, &cvy_gpu_jit_mma,
-    &cvy_gpu_jit_fma,       &cvy_merged_phases,  &cvy_phases,
-    &cvy_gpu_direct,        &cvy_gpu_ref,        NULL,
+    /* Forward. */
+    &cvy_gpu_jit_depthwise,
+    &cvy_gpu_jit_hopper,
+    &cvy_gpu_jit_mma,
+    &cvy_gpu_jit_fma,
+    /* Transposed, by way of those. */
+    &cvy_merged_phases,
+    &cvy_phases,
+    /* Backward-weights. */
+    &cvy_gpu_jit_gradient_depthwise,
+    &cvy_gpu_jit_gradient_gemm,
+    /* Any flow. */
+    &cvy_gpu_direct,
+    &cvy_gpu_ref,
+    NULL,
 };
 
 const cvy_impl_t *const cvy_gpu_reorders[] = {
