@@ -1,21 +1,20 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+# benchdnn on a GPU that only compiles; see offline_device.c.
+add_executable(benchdnn-offline ${PROJECT_SOURCE_DIR}/benchdnn/main.c offline_device.c)
+target_include_directories(benchdnn-offline PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(benchdnn-offline PRIVATE benchdnn_core)
 
 function(add_gpu_suite name)
   add_executable(gpu_${name}_test ${name}_test.c)
-  target_include_directories(gpu_${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(gpu_${name}_test PRIVATE convoy_static PkgConfig::CHECK ${ARGN})
-  add_test(NAME gpu_${name} COMMAND gpu_${name}_test)
+  target_include_directories(gpu_${name}_test PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(gpu_${name}_test PRIVATE convoy_static convoy_check ${ARGN})
+  add_test(NAME gpu.${name} COMMAND gpu_${name}_test)
 endfunction()
 
 # Compiles every kernel that the iterator offers for a list of problems, with no device.
 function(add_compile_test target)
-  if(NOT TARGET benchdnn-offline)
-    return()
-  endif()
-  add_test(NAME gpu_compile_${target} COMMAND benchdnn-offline --engine=gpu --mode=I --impl=all
+  add_test(NAME gpu.compile.${target} COMMAND benchdnn-offline --engine=gpu --mode=I --impl=all
     --batch=${CMAKE_CURRENT_SOURCE_DIR}/families)
-  set_tests_properties(gpu_compile_${target} PROPERTIES
+  set_tests_properties(gpu.compile.${target} PROPERTIES
     ENVIRONMENT "CONVOY_OFFLINE_TARGET=${target};${ARGN}" FAIL_REGULAR_EXPRESSION "SKIPPED")
 endfunction()
 
@@ -32,7 +31,7 @@ if(CONVOY_CUDA_INCLUDE AND CONVOY_NVRTC)
   target_include_directories(mock_cuda SYSTEM PUBLIC ${CONVOY_CUDA_INCLUDE})
   add_gpu_suite(cuda mock_cuda)
   set(libraries LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/mock:${nvrtc_folder})
-  set_tests_properties(gpu_cuda PROPERTIES ENVIRONMENT ${libraries})
+  set_tests_properties(gpu.cuda PROPERTIES ENVIRONMENT ${libraries})
   add_compile_test(sm_90a ${libraries})
 else()
   message(NOTICE "No cuda.h or no NVRTC: the CUDA tests are left out")

@@ -71,7 +71,7 @@ START_TEST(cuda_is_the_first_choice)
 {
     cvy_engine_t *engine = NULL;
 
-    ck_ok(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU}));
+    ASSERT_OK(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU}));
     ck_assert_int_eq(cvy_engine_info(engine)->runtime, CVY_RUNTIME_CUDA);
     ck_assert_int_eq(cvy_engine_info(engine)->compute_units, 132);
     ck_assert_int_eq(cvy_gpu_traits(engine)->sm, 90);
@@ -83,13 +83,13 @@ START_TEST(a_launch_carries_its_attributes)
 {
     rig_t rig;
 
-    ck_ok(open_rig(&rig));
-    ck_ok(launch_thrice(&rig));
+    ASSERT_OK(open_rig(&rig));
+    ASSERT_OK(launch_thrice(&rig));
     ck_assert(mock_cuda.last_launch.blocks == 32 && mock_cuda.last_launch.threads == 128);
     ck_assert(mock_cuda.last_launch.cluster == 1 && !mock_cuda.last_launch.overlaps);
     rig.launch.cluster = 16;
     rig.launch.overlaps = true;
-    ck_ok(launch_thrice(&rig));
+    ASSERT_OK(launch_thrice(&rig));
     ck_assert(mock_cuda.last_launch.cluster == 16 && mock_cuda.last_launch.overlaps);
     ck_assert_uint_eq(mock_cuda.last_launch.shared_bytes, SHARED_BYTES);
     close_rig(&rig);
@@ -99,10 +99,10 @@ START_TEST(a_compile_error_carries_the_log)
 {
     rig_t rig;
 
-    ck_ok(open_rig(&rig));
+    ASSERT_OK(open_rig(&rig));
     cvy_gpu_kernel_release(rig.kernel);
     ck_assert_int_eq(compile(&rig, "*p = no_such_name;"), CVY_COMPILE_ERROR);
-    ck_error_has("no_such_name");
+    ck_assert_ptr_nonnull(strstr(cvy_last_error(), "no_such_name"));
     close_rig(&rig);
 }
 
@@ -118,13 +118,13 @@ START_TEST(small_tensor_maps_lose_bit_85)
     cvy_gpu_tensor_map_t map;
     rig_t rig;
 
-    ck_ok(open_rig(&rig));
+    ASSERT_OK(open_rig(&rig));
     for (int i = 0; i < 4; i++) {
         const bool small = i & 1;
 
         tensor.im2col = i & 2;
         tensor.dims[2] = small ? 31 : 32;
-        ck_ok(cvy_gpu_encode_tensor_map(rig.engine, &tensor, rig.buffer, &map));
+        ASSERT_OK(cvy_gpu_encode_tensor_map(rig.engine, &tensor, rig.buffer, &map));
         ck_assert_uint_eq(map.bytes[10], small ? 0xdf : 0xff);
     }
     close_rig(&rig);
@@ -158,11 +158,11 @@ START_TEST(each_failed_call_gives_a_status_and_no_leak)
         ck_assert_int_eq(mock_cuda.objects, 0);
         if (mock_cuda.fail_in > 0) {
             mock_cuda.fail_in = 0;
-            ck_ok(status);
+            ASSERT_OK(status);
             break;
         }
         ck_assert_int_ne(status, CVY_SUCCESS);
-        ck_error_has("CUDA_ERROR_UNKNOWN");
+        ck_assert_ptr_nonnull(strstr(cvy_last_error(), "CUDA_ERROR_UNKNOWN"));
     }
 }
 

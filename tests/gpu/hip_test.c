@@ -14,8 +14,8 @@ START_TEST(every_function_has_its_real_address_and_type)
     cvy_driver_api_t api = {0};
     cvy_rtc_t rtc = {0};
 
-    ck_ok(cvy_driver_api_load(&api, CVY_DIALECT_HIP));
-    ck_ok(cvy_rtc_load_hip(&rtc, NULL));
+    ASSERT_OK(cvy_driver_api_load(&api, CVY_DIALECT_HIP));
+    ASSERT_OK(cvy_rtc_load_hip(&rtc, NULL));
 #define SAME(ours, theirs) ck_assert_msg((ours) == (__typeof__(ours))(theirs), #theirs);
 #define SHARED(field, cuda, hip, ...) SAME(api.field, hip)
 #define OWN(field, hip, ...) SAME(api.field, hip)
@@ -39,8 +39,7 @@ START_TEST(a_missing_device_is_named)
     const cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_HIP, .index = 999};
     cvy_engine_t *engine = NULL;
 
-    ck_assert_int_eq(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE);
-    ck_error_has("HIP: ");
+    ASSERT_FAILS(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE, "HIP: ");
 }
 
 TESTS(every_function_has_its_real_address_and_type, every_constant_has_its_real_value,

@@ -67,7 +67,7 @@ static cvy_engine_t *open_engine(void)
     cvy_engine_t *engine = NULL;
 
     builds = 0;
-    ck_ok(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU}));
+    ASSERT_OK(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU}));
     return engine;
 }
 
@@ -119,7 +119,7 @@ static cvy_gpu_kernel_t *take(cvy_engine_t *engine, int number)
     request_t request = {.engine = engine, .entry = "quick", .number = number};
 
     serve(&request);
-    ck_ok(request.status);
+    ASSERT_OK(request.status);
     return request.kernel;
 }
 

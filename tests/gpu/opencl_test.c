@@ -10,7 +10,7 @@ static cvy_engine_t *open_pocl(void)
     const cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_OCL_CPU};
     cvy_engine_t *engine = NULL;
 
-    ck_ok(cvy_engine_create(&engine, &desc));
+    ASSERT_OK(cvy_engine_create(&engine, &desc));
     return engine;
 }
 
@@ -27,12 +27,10 @@ START_TEST(without_a_device_each_runtime_gives_its_reason)
 {
     cvy_engine_t *engine = NULL;
 
-    ck_assert_int_eq(
-        cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU, .index = 999}),
-        CVY_NO_DEVICE);
-    ck_error_has("CUDA: ");
-    ck_error_has("HIP: ");
-    ck_error_has("OpenCL: no GPU device 999");
+    ASSERT_FAILS(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU, .index = 999}),
+                 CVY_NO_DEVICE, "CUDA: ");
+    ck_assert_ptr_nonnull(strstr(cvy_last_error(), "HIP: "));
+    ck_assert_ptr_nonnull(strstr(cvy_last_error(), "OpenCL: no GPU device 999"));
 }
 
 START_TEST(without_a_driver_the_cpu_engine_works)
@@ -42,9 +40,8 @@ START_TEST(without_a_driver_the_cpu_engine_works)
 
     setenv("OCL_ICD_VENDORS", "/nonexistent", 1);
     unsetenv("OCL_ICD_FILENAMES");
-    ck_assert_int_eq(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE);
-    ck_error_has("no driver");
-    ck_ok(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_CPU}));
+    ASSERT_FAILS(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE, "no driver");
+    ASSERT_OK(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_CPU}));
     cvy_engine_destroy(engine);
 }
 
@@ -67,7 +64,7 @@ START_TEST(a_compile_error_carries_the_log)
     cvy_gpu_kernel_t *kernel = NULL;
 
     ck_assert_int_eq(compile(engine, "*p = no_such_name;", &kernel), CVY_COMPILE_ERROR);
-    ck_error_has("no_such_name");
+    ck_assert_ptr_nonnull(strstr(cvy_last_error(), "no_such_name"));
     cvy_engine_destroy(engine);
 }
 

@@ -1,15 +1,9 @@
-/* Assertions on statuses, and the main function of a suite. */
+/* The main function of a suite that is a program of its own, as it replaces part of the library or
+ * of the system. */
 #ifndef TESTS_GPU_SUPPORT_H
 #define TESTS_GPU_SUPPORT_H
 
-#include <check.h>
-#include <string.h>
-
-#include "common/base.h"
-
-#define ck_ok(call) ck_assert_msg((call) == CVY_SUCCESS, "%s: %s", #call, cvy_last_error())
-#define ck_error_has(words)                                                                        \
-    ck_assert_msg(strstr(cvy_last_error(), words), "no \"%s\" in: %s", words, cvy_last_error())
+#include "support/harness.h"
 
 static inline int run_tests(const char *name, const TTest *const *tests, int count)
 {
