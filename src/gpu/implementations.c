@@ -6,7 +6,8 @@
 #include "gpu/weights.h"
 
 extern const cvy_impl_t cvy_gpu_direct, cvy_gpu_ref, cvy_gpu_reorder;
-extern const cvy_impl_t cvy_gpu_jit_gradient_depthwise, cvy_gpu_jit_gradient_gemm;
+extern const cvy_impl_t cvy_gpu_jit_gradient_depthwise, cvy_gpu_jit_gradient_hopper,
+    cvy_gpu_jit_gradient_gemm;
 
 const cvy_impl_t *const cvy_gpu_convolutions[] = {
     /* Forward. */
@@ -19,6 +20,7 @@ const cvy_impl_t *const cvy_gpu_convolutions[] = {
     &cvy_phases,
     /* Backward-weights. */
     &cvy_gpu_jit_gradient_depthwise,
+    &cvy_gpu_jit_gradient_hopper,
     &cvy_gpu_jit_gradient_gemm,
     /* Any flow. */
     &cvy_gpu_direct,

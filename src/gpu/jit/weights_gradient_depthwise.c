@@ -50,7 +50,7 @@ static void choose_thread_tile(const cvy_problem_t *p, int64_t max_sums, config_
         c->vector /= 2;
     while (sum_count(p, c) > max_sums || p->axis[1].kernel % c->rows != 0)
         c->rows = min64(c->rows - 1, max_sums);
-    c->resident = sum_count(p, c) <= FEW_SUMS ? 4 : 3;
+    c->resident = sum_count(p, c) <= FEW_SUMS && w->stride == 1 ? 4 : 3;
 }
 
 static args_t describe_shape(const cvy_problem_t *p, const config_t *c)
