@@ -109,12 +109,13 @@ static spread_t factor_spread(const data_t *data, const case_t *c, const layer_t
     return full_spread(dtype, arg == layer->second ? radius : 1);
 }
 
-static tensor_t *add_quant(data_t *data, const case_t *c, int arg, int tensor, spread_t spread)
+static tensor_t *add_quant(data_t *data, const case_t *c, const layer_t *layer, int arg,
+                           spread_t spread)
 {
     const quant_t *quant = case_quant(c, arg);
     if (!quant->dtype)
         return NULL;
-    int64_t count = !quant->mask ? 1 : tensor == SRC ? c->shape.ic : c->shape.oc;
+    int64_t count = layer_quant_count(layer, arg);
     cvy_md_t md = cvy_md(quant->dtype, CVY_CHANNELS_FIRST, CVY_DIMS(count));
     tensor_t *values = add_tensor(data, arg, quant->dtype, view_of(&md, false, 0), spread);
     if (quant->has_value)
@@ -122,12 +123,12 @@ static tensor_t *add_quant(data_t *data, const case_t *c, int arg, int tensor, s
     return values;
 }
 
-static void add_zero_points(data_t *data, const case_t *c)
+static void add_zero_points(data_t *data, const case_t *c, const layer_t *layer)
 {
     for (int tensor = SRC; tensor <= DST; tensor++) {
         bool wide = data->set == DECIMALS;
         double centre = wide && c->dtype[tensor] == CVY_U8 ? 128 : 1;
-        add_quant(data, c, CVY_ARG_SRC_ZERO_POINT + tensor, tensor,
+        add_quant(data, c, layer, CVY_ARG_SRC_ZERO_POINT + tensor,
                   whole_numbers(c->zero_points[tensor].dtype, centre, wide ? 24 : 2));
     }
 }
@@ -174,8 +175,7 @@ static void add_scales(data_t *data, const case_t *c, const layer_t *layer)
         const quant_t *scale = case_quant(c, arg);
         double size =
             scale->has_value ? scale->value : pow(missing, order[i] == layer->output ? -1 : 1);
-        tensor_t *scales = add_quant(data, c, arg, arg - CVY_ARG_SRC_SCALE,
-                                     (spread_t){size / 2, size * 1.5, false});
+        tensor_t *scales = add_quant(data, c, layer, arg, (spread_t){size / 2, size * 1.5, false});
         if (scales && !scale->has_value)
             missing = 1;
     }
@@ -184,7 +184,7 @@ static void add_scales(data_t *data, const case_t *c, const layer_t *layer)
 void data_create_quants(data_t *data, const case_t *c, const layer_t *layer, data_set_t set)
 {
     *data = (data_t){.set = set, .terms = count_terms(&c->shape, layer)};
-    add_zero_points(data, c);
+    add_zero_points(data, c, layer);
     estimate_sums(data, c, layer);
     add_scales(data, c, layer);
 }

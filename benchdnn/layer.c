@@ -71,22 +71,46 @@ static void describe_geometry(cvy_conv_desc_t *conv, const case_t *c)
         conv->bias = cvy_md(bias, CVY_CHANNELS_FIRST, CVY_DIMS(shape->oc));
 }
 
-static bool describe_quants(layer_t *layer, const case_t *c)
+/* The mask of one value for each channel. On weights, those are the channels of the result. */
+static int channel_mask(const case_t *c, int tensor)
 {
-    cvy_attr_t *attr = &layer->attr;
-    cvy_quant_t *all[] = {&attr->src_scale,      &attr->weights_scale,      &attr->dst_scale,
-                          &attr->src_zero_point, &attr->weights_zero_point, &attr->dst_zero_point};
-    for (int i = 0; i < COUNT(all); i++) {
-        int arg = CVY_ARG_SRC_SCALE + i;
-        const quant_t *quant = case_quant(c, arg);
-        bool on_weights = i % 3 == WEI;
-        int channels = !on_weights ? 2 : c->shape.grouped ? 3 : 1;
-        int mask = quant->mask == MASK_PER_OC ? channels : quant->mask;
-        if (mask && (mask != channels || (arg_is_scale(arg) && !on_weights)))
-            return COMPLAIN("unsupported scale or zero-point mask");
-        *all[i] = (cvy_quant_t){quant->dtype, mask, quant->host_scalar, 0};
-    }
+    if (tensor != WEI)
+        return 2;
+    int channels = c->direction == BWD_D ? 2 : 1;
+    return c->shape.grouped ? 1 | channels << 1 : channels;
+}
+
+static bool describe_quant(cvy_quant_t *out, const layer_t *layer, const case_t *c, int arg)
+{
+    const quant_t *quant = case_quant(c, arg);
+    int tensor = (arg - CVY_ARG_SRC_SCALE) % 3, channels = channel_mask(c, tensor);
+    const cvy_md_t *md = layer_md(layer, tensor == DST ? CVY_ARG_DST : tensor);
+    int varying = 0; /* a bit means nothing on a dimension of size 1 */
+    for (int d = 0; d < md->ndims; d++)
+        varying |= (md->dims[d] != 1) << d;
+    int mask = (quant->mask == MASK_PER_OC ? channels : quant->mask) & varying;
+    if (mask && (mask != (channels & varying) || (arg_is_scale(arg) && tensor != WEI)))
+        return COMPLAIN("unsupported scale or zero-point mask");
+    *out = (cvy_quant_t){quant->dtype, mask ? channels : 0, quant->host_scalar, 0};
     return true;
+}
+
+static const cvy_quant_t *layer_quant(const layer_t *layer, int arg)
+{
+    const cvy_attr_t *attr = &layer->attr;
+    const cvy_quant_t *all[] = {&attr->src_scale,          &attr->weights_scale,
+                                &attr->dst_scale,          &attr->src_zero_point,
+                                &attr->weights_zero_point, &attr->dst_zero_point};
+    return all[arg - CVY_ARG_SRC_SCALE];
+}
+
+int64_t layer_quant_count(const layer_t *layer, int arg)
+{
+    int tensor = (arg - CVY_ARG_SRC_SCALE) % 3;
+    bool along_src = tensor == SRC || (tensor == WEI && layer->output == CVY_ARG_SRC);
+    return layer_quant(layer, arg)->mask
+               ? (along_src ? &layer->conv.src : &layer->conv.dst)->dims[1]
+               : 1;
 }
 
 static bool describe_post_op(cvy_post_op_t *out, const post_op_t *op, const case_t *c,
@@ -155,8 +179,10 @@ bool layer_describe(layer_t *layer, const case_t *c)
             return COMPLAIN("not enough memory: needs %.4g GB",
                             md_elements(&filled) * (double)cvy_dtype_size(md->dtype) * 1e-9);
     }
-    return describe_quants(layer, c) &&
-           (describe_layouts(layer, c) || COMPLAIN("invalid case: %s", complaint()));
+    for (int arg = CVY_ARG_SRC_SCALE; arg_is_quant(arg); arg++)
+        if (!describe_quant((cvy_quant_t *)layer_quant(layer, arg), layer, c, arg))
+            return false;
+    return describe_layouts(layer, c) || COMPLAIN("invalid case: %s", complaint());
 }
 
 layer_t layer_without_epilogue(const layer_t *layer)

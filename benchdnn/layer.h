@@ -29,6 +29,8 @@ cvy_attr_t layer_attr(const layer_t *layer);
 /* For src, weights, bias and dst. */
 const cvy_md_t *layer_md(const layer_t *layer, int arg);
 bool layer_writes(const layer_t *layer, int arg);
+/* How many values a scale or zero-point argument has. */
+int64_t layer_quant_count(const layer_t *layer, int arg);
 /* The type that the first sum post-op reads dst as; CVY_UNDEF if there is none. */
 cvy_dtype_t layer_sum_dtype(const layer_t *layer);
 /* The bytes that must move once. A stride above the kernel's size skips pixels. */

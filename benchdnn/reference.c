@@ -185,21 +185,21 @@ static void sum_tiles(const summing_t *s, void (*sum_tile)(const summing_t *, ti
 }
 
 /* Padding holds the zero point, so once that is taken off it adds nothing. */
-static void add_zero_points(data_t *data, const layer_t *layer, uint32_t sign)
+static void add_zero_points(const tensor_t *factor, const tensor_t *zero_points, uint32_t sign)
 {
-    const cvy_arg_t factors[] = {layer->first, layer->second};
-    for (int i = 0; i < COUNT(factors); i++) {
-        const tensor_t *zero_points = &data->tensors[zero_point_of(factors[i])];
-        tensor_t *factor = &data->tensors[factors[i]];
-        if (!zero_points->numbers)
-            continue;
-        int64_t columns = factor->view.columns, step = zero_points->view.columns > 1;
+    if (!zero_points->numbers)
+        return;
+    int64_t columns = factor->view.columns, step = zero_points->view.columns > 1;
 #pragma omp parallel for if (tensor_size(factor) > PARALLEL_ELEMENTS)
-        for (int64_t row = 0; row < factor->view.rows; row++)
-            for (int64_t j = 0; j < columns; j++)
-                factor->numbers[row * columns + j].bits +=
-                    sign * zero_points->numbers[j * step].bits;
-    }
+    for (int64_t row = 0; row < factor->view.rows; row++)
+        for (int64_t j = 0; j < columns; j++)
+            factor->numbers[row * columns + j].bits += sign * zero_points->numbers[j * step].bits;
+}
+
+static void shift_factors(const summing_t *s, const layer_t *layer, data_t *data, uint32_t sign)
+{
+    add_zero_points(s->first, &data->tensors[zero_point_of(layer->first)], sign);
+    add_zero_points(s->second, &data->tensors[zero_point_of(layer->second)], sign);
 }
 
 /* [tap, i][g, o] becomes [tap, o][g, i]. */
@@ -228,7 +228,6 @@ tensor_t reference_sums(const shape_t *shape, const layer_t *layer, data_t *data
     bool of_weights = layer->output == CVY_ARG_WEIGHTS, of_src = layer->output == CVY_ARG_SRC;
     tensor_t sums = tensor_create(integer ? CVY_S32 : CVY_F32,
                                   view_of(layer_md(layer, layer->output), of_weights, shape->axes));
-    add_zero_points(data, layer, UINT32_MAX);
     tensor_t swapped = of_src ? swap_channels(&data->tensors[layer->second]) : (tensor_t){0};
     summing_t summing = {
         .shape = shape,
@@ -238,9 +237,10 @@ tensor_t reference_sums(const shape_t *shape, const layer_t *layer, data_t *data
         .transposed = of_src != shape->deconv,
         .add_products = integer ? add_integer_products : add_real_products,
     };
+    shift_factors(&summing, layer, data, UINT32_MAX);
     sum_tiles(&summing, of_weights ? sum_weights_tile : sum_activation_tile);
+    shift_factors(&summing, layer, data, 1);
     tensor_free(&swapped);
-    add_zero_points(data, layer, 1);
     return sums;
 }
 
