@@ -43,6 +43,22 @@ enum {
 };
 CVY_API void cvy_set_verbose(unsigned flags);
 
+/* The next two hold for the process. Call them while no other thread is in the library; NULL
+ * restores the default. Their callbacks may be called from several threads at once. */
+
+/* Sends each reported line, without its end, to `log` in place of stderr. */
+CVY_API void cvy_set_log(void (*log)(void *context, const char *line), void *context);
+
+typedef struct {
+    void *(*allocate)(void *context, size_t bytes, size_t alignment); /* NULL if it cannot */
+    void (*release)(void *context, void *memory);
+    void *context;
+} cvy_allocator_t;
+
+/* Takes the library's host memory, CPU buffers and scratchpads included, from `allocator`. A block
+ * always goes back to the allocator that gave it. */
+CVY_API cvy_status_t cvy_set_allocator(const cvy_allocator_t *allocator);
+
 /* ---- Memory descriptors ---- */
 
 typedef enum { CVY_UNDEF = 0, CVY_F32, CVY_F16, CVY_BF16, CVY_S32, CVY_S8, CVY_U8 } cvy_dtype_t;
@@ -373,7 +389,8 @@ typedef struct {
 } cvy_args_t;
 
 CVY_API cvy_status_t cvy_primitive_create(cvy_primitive_t **primitive, cvy_pd_t *pd);
-/* Checks each argument's descriptor and alignment against the primitive's, then runs it. */
+/* Checks each argument's descriptor and alignment against the primitive's, then runs it. What it
+ * writes may share no element with what it reads, except that dst may itself be an operand. */
 CVY_API cvy_status_t cvy_primitive_execute(const cvy_primitive_t *primitive, cvy_stream_t *stream,
                                            const cvy_args_t *args);
 CVY_API void cvy_primitive_destroy(cvy_primitive_t *primitive);

@@ -45,18 +45,50 @@ const char *cvy_version(void)
     return CVY_VERSION;
 }
 
+static void *default_allocate(void *context, size_t bytes, size_t alignment)
+{
+    (void)context;
+    return aligned_alloc(alignment, bytes);
+}
+
+static void default_release(void *context, void *memory)
+{
+    (void)context;
+    free(memory);
+}
+
+static cvy_allocator_t current_allocator = {default_allocate, default_release, NULL};
+
+cvy_status_t cvy_set_allocator(const cvy_allocator_t *allocator)
+{
+    if (allocator && !(allocator->allocate && allocator->release))
+        return FAIL(CVY_INVALID_ARGUMENT, "allocator.%s is NULL",
+                    allocator->allocate ? "release" : "allocate");
+    current_allocator =
+        allocator ? *allocator : (cvy_allocator_t){default_allocate, default_release, NULL};
+    return CVY_SUCCESS;
+}
+
+/* A block starts with the allocator that it goes back to. */
 void *cvy_alloc(size_t bytes)
 {
-    void *memory = NULL;
+    const cvy_allocator_t allocator = current_allocator;
+    char *block = NULL;
 
-    if (bytes <= INT64_MAX - ALIGNMENT)
-        memory = aligned_alloc(ALIGNMENT, (size_t)round_up(max64((int64_t)bytes, 1), ALIGNMENT));
-    if (!memory)
+    if (bytes <= INT64_MAX / 2)
+        block = allocator.allocate(
+            allocator.context, ALIGNMENT + (size_t)round_up((int64_t)bytes, ALIGNMENT), ALIGNMENT);
+    if (!block)
         return FAIL(NULL, "out of host memory: could not allocate %zu bytes", bytes);
-    return memset(memory, 0, bytes);
+    memcpy(block, &allocator, sizeof allocator);
+    return memset(block + ALIGNMENT, 0, bytes);
 }
 
 void cvy_free(void *memory)
 {
-    free(memory);
+    if (memory) {
+        cvy_allocator_t *allocator = (cvy_allocator_t *)((char *)memory - ALIGNMENT);
+
+        allocator->release(allocator->context, allocator);
+    }
 }

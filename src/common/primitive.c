@@ -1,4 +1,5 @@
 /* Primitives: compiling them with their children, checking an execution, and running it. */
+#include "common/overlap.h"
 #include "common/profile.h"
 #include "common/verbose.h"
 #include "common/weights.h"
@@ -114,14 +115,20 @@ cvy_status_t cvy_run_reorder(const cvy_primitive_t *parent, int child, const cvy
 
 /* ---- The user's arguments ---- */
 
-/* As much of an address as decides its alignment. An OpenCL buffer's own is ample. */
+static const cvy_memory_t *argument_of(const cvy_args_t *args, int arg)
+{
+    return (const cvy_memory_t *)((const char *)args + arguments[arg].in_args);
+}
+
+static bool has_addresses(const cvy_engine_t *engine)
+{
+    return engine->info.runtime != CVY_RUNTIME_OCL && engine->info.runtime != CVY_RUNTIME_OCL_CPU;
+}
+
+/* Under OpenCL, the address within the buffer, whose own alignment is ample. */
 static uintptr_t address_of(const cvy_engine_t *engine, const cvy_memory_t *memory, bool on_host)
 {
-    const bool is_opaque =
-        engine->info.kind == CVY_GPU && !on_host &&
-        (engine->info.runtime == CVY_RUNTIME_OCL || engine->info.runtime == CVY_RUNTIME_OCL_CPU);
-
-    return (is_opaque ? 0 : (uintptr_t)memory->handle) + memory->offset;
+    return (on_host || has_addresses(engine) ? (uintptr_t)memory->handle : 0) + memory->offset;
 }
 
 static cvy_status_t bind(cvy_place_t *place, const cvy_pd_t *pd, const cvy_memory_t *memory,
@@ -179,6 +186,44 @@ static cvy_status_t bind_scratchpad(cvy_exec_t *exec, const cvy_pd_t *pd, const 
     return CVY_SUCCESS;
 }
 
+/* Whether the argument `output` shares an element with `other`, whose descriptor is `md`. */
+static bool collides(const cvy_pd_t *pd, const cvy_args_t *args, int output,
+                     const cvy_memory_t *other, const cvy_md_t *md, bool may_coincide)
+{
+    const cvy_memory_t *written = argument_of(args, output);
+    const cvy_md_t *written_md = &pd->signature->md[output];
+    const int64_t distance =
+        (int64_t)(address_of(pd->engine, other, false) - address_of(pd->engine, written, false));
+
+    if (!has_addresses(pd->engine) && other->handle != written->handle)
+        return false;
+    if (distance >= 0 ? distance >= cvy_md_span(written_md) : distance <= -cvy_md_span(md))
+        return false;
+    if (may_coincide && distance == 0 && cvy_coincide(md, written_md))
+        return false;
+    return cvy_md_span(md) > 0 && cvy_overlap(md, written_md, distance);
+}
+
+static cvy_status_t check_apart(const cvy_pd_t *pd, const cvy_args_t *args, int output)
+{
+    const cvy_signature_t *signature = pd->signature;
+    const char *name = arguments[output].name;
+
+    for (int arg = 0; arg < CVY_ARG_SCRATCHPAD + signature->user_scratchpad; arg++) {
+        if (arg != output && signature->md[arg].dtype != CVY_UNDEF && !signature->on_host[arg])
+            EXPECT(!collides(pd, args, output, argument_of(args, arg), &signature->md[arg], false),
+                   "%s overlaps %s, expected them to share no element", name, arguments[arg].name);
+    }
+    for (int i = 0; i < pd->problem.step_count; i++) {
+        if (signature->operands[i].dtype != CVY_UNDEF)
+            EXPECT(
+                !collides(pd, args, output, &args->operands[i], &signature->operands[i], true),
+                "%s overlaps operands[%d], expected them to share no element or to be one tensor",
+                name, i);
+    }
+    return CVY_SUCCESS;
+}
+
 cvy_status_t cvy_primitive_execute(const cvy_primitive_t *primitive, cvy_stream_t *stream,
                                    const cvy_args_t *args)
 {
@@ -197,14 +242,16 @@ cvy_status_t cvy_primitive_execute(const cvy_primitive_t *primitive, cvy_stream_
             arguments[signature->exchanged ? (int)arguments[arg].exchanged : arg].in_exec;
 
         if (signature->md[arg].dtype != CVY_UNDEF)
-            TRY(bind((cvy_place_t *)((char *)&exec + in_exec), pd,
-                     (const cvy_memory_t *)((const char *)args + arguments[arg].in_args),
+            TRY(bind((cvy_place_t *)((char *)&exec + in_exec), pd, argument_of(args, arg),
                      &signature->md[arg], arguments[arg].name, signature->on_host[arg]));
     }
     TRY(bind_operands(&exec, pd, args));
     if (pd->is_empty)
         return CVY_SUCCESS;
     TRY(bind_scratchpad(&exec, pd, &args->scratchpad));
+    TRY(check_apart(pd, args, signature->written));
+    if (signature->written == CVY_ARG_WEIGHTS && pd->problem.bias != CVY_UNDEF)
+        TRY(check_apart(pd, args, CVY_ARG_BIAS));
     if (cvy_is_verbose(CVY_VERBOSE_PROFILE) && !stream->is_timed)
         return cvy_run_profiled(primitive, &exec);
     return cvy_run(primitive, &exec);

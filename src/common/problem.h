@@ -92,6 +92,14 @@ static inline int64_t cvy_tap_step(const cvy_problem_t *p, int axis)
     return p->flow == CVY_FLOW_TRANSPOSED ? a->stride / gcd64(a->stride, a->spacing) : 1;
 }
 
+/* Whether an int8 sum goes to dst as it is, never through f32. */
+static inline bool cvy_stores_accumulator(const cvy_problem_t *p)
+{
+    return is_int8(p->src.dtype) && p->dst.dtype == CVY_S32 && !p->bias && !p->step_count &&
+           !p->src_scale.dtype && !p->weights_scale.dtype && !p->dst_scale.dtype &&
+           !p->dst_zero_point.dtype;
+}
+
 /* Positions in dst, over the whole batch. */
 static inline int64_t pixel_count(const cvy_problem_t *p)
 {

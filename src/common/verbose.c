@@ -11,6 +11,15 @@ enum { UNREAD = 1 << 30, LINE_BYTES = 4096 };
 
 static atomic_uint verbose_flags = UNREAD;
 
+static void (*log_callback)(void *context, const char *line);
+static void *log_context;
+
+void cvy_set_log(void (*log)(void *context, const char *line), void *context)
+{
+    log_callback = log;
+    log_context = context;
+}
+
 static unsigned flags_from_environment(void)
 {
     const char *value = cvy_os_getenv("CONVOY_VERBOSE");
@@ -45,5 +54,8 @@ void cvy_log(const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    (void)fprintf(stderr, "%s\n", line);
+    if (log_callback)
+        log_callback(log_context, line);
+    else
+        (void)fprintf(stderr, "%s\n", line);
 }

@@ -196,14 +196,6 @@ static float epilogue(const job_t *job, const point_t *out, float x)
     return x;
 }
 
-static bool stores_accumulator(const cvy_problem_t *p)
-{
-    return p->dst.dtype == CVY_S32 && p->step_count == 0 &&
-           (p->bias == CVY_UNDEF || p->bias == CVY_S32) && p->src_scale.dtype == CVY_UNDEF &&
-           p->weights_scale.dtype == CVY_UNDEF && p->dst_scale.dtype == CVY_UNDEF &&
-           p->dst_zero_point.dtype == CVY_UNDEF;
-}
-
 static void compute_output(const job_t *job, const point_t *out)
 {
     const cvy_problem_t *p = job->p;
@@ -230,7 +222,7 @@ static void compute_output(const job_t *job, const point_t *out)
     if (p->bias == CVY_S32)
         integer_sum +=
             (uint32_t)load_integer(CVY_S32, job->bias, out->group * p->oc + out->channel);
-    if (integer && stores_accumulator(p))
+    if (cvy_stores_accumulator(p))
         ((uint32_t *)job->dst)[offset_of(&p->dst, out)] = integer_sum;
     else
         store_element(p->dst.dtype, job->dst, offset_of(&p->dst, out),

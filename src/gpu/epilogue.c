@@ -44,13 +44,6 @@ bool cvy_gpu_has_operands(const cvy_problem_t *p)
     return count_operands(p) > 0;
 }
 
-static bool stores_accumulator(const cvy_problem_t *p)
-{
-    return is_int8(p->src.dtype) && p->dst.dtype == CVY_S32 && !p->bias && !p->step_count &&
-           !p->src_scale.dtype && !p->weights_scale.dtype && !p->dst_scale.dtype &&
-           !p->dst_zero_point.dtype;
-}
-
 static const char *formula_of(const cvy_step_t *step)
 {
 #define SPELL(kind, expression) [kind] = #expression,
@@ -123,7 +116,7 @@ void cvy_gpu_include_epilogue(cvy_text_t *source, const cvy_problem_t *p)
     cvy_gpu_define(source, "SRC_TYPE", p->src.dtype);
     cvy_gpu_define(source, "WEIGHTS_TYPE", p->weights.dtype);
     cvy_gpu_define(source, "DST_TYPE", p->dst.dtype);
-    cvy_gpu_define(source, "STORES_ACCUMULATOR", stores_accumulator(p));
+    cvy_gpu_define(source, "STORES_ACCUMULATOR", cvy_stores_accumulator(p));
     define_values(source, p);
     define_steps(source, p);
     define_operands(source, p);
