@@ -168,6 +168,11 @@ typedef struct {
     uint64_t memory_bytes, max_buffer_bytes;
 } cvy_engine_info_t;
 
+/* Caps the instruction set of CPU engines created from now on, in place of the environment's
+ * CONVOY_MAX_CPU_ISA. From the lowest: "generic"; on x86-64 "avx2", "avx2_vnni", "avx512",
+ * "avx512_vnni" and "avx512_bf16"; on AArch64 "neon" and "neon_dot"; and "all" or NULL. */
+CVY_API cvy_status_t cvy_set_max_cpu_isa(const char *name);
+
 CVY_API cvy_status_t cvy_engine_create(cvy_engine_t **engine, const cvy_engine_desc_t *desc);
 CVY_API void cvy_engine_destroy(cvy_engine_t *engine);
 /* Valid as long as the engine. */

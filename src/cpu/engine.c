@@ -3,11 +3,20 @@
 
 #include "common/os.h"
 #include "common/phases.h"
+#include "cpu/isa.h"
 #include "cpu/parallel.h"
 
 extern const cvy_impl_t cvy_cpu_reference, cvy_cpu_reorder, cvy_cpu_zp_pixel, cvy_cpu_zp_scan;
+extern const cvy_impl_t cvy_cpu_lanewise, cvy_cpu_winograd, cvy_cpu_gemm, cvy_cpu_pack,
+    cvy_cpu_gradient_lanewise, cvy_cpu_gradient_winograd, cvy_cpu_gradient_gemm;
 
 static const cvy_impl_t *const convolutions[] = {
+    &cvy_cpu_lanewise,
+    &cvy_cpu_winograd,
+    &cvy_cpu_gemm,
+    &cvy_cpu_gradient_lanewise,
+    &cvy_cpu_gradient_winograd,
+    &cvy_cpu_gradient_gemm,
     &cvy_merged_phases,
     &cvy_phases,
     &cvy_cpu_reference,
@@ -15,23 +24,27 @@ static const cvy_impl_t *const convolutions[] = {
 };
 
 static const cvy_impl_t *const reorders[] = {
+    &cvy_cpu_pack,
     &cvy_pack_phases,
     &cvy_cpu_reorder,
     NULL,
 };
 
-enum { DEVICE_NAME_BYTES = 128 };
-
 static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *desc)
 {
-    char *name = cvy_alloc(DEVICE_NAME_BYTES);
+    cvy_cpu_device_t chosen = {0};
 
-    if (!name)
+    TRY(cvy_choose_isa(&chosen));
+
+    cvy_cpu_device_t *device = cvy_alloc(sizeof *device);
+
+    if (!device)
         return CVY_OUT_OF_MEMORY;
-    cvy_os_processor_name(name, DEVICE_NAME_BYTES);
-    engine->device = name;
-    engine->info.device = name;
-    engine->info.selection = "portable C";
+    *device = chosen;
+    cvy_os_processor_name(device->name, sizeof device->name);
+    engine->device = device;
+    engine->info.device = device->name;
+    engine->info.selection = device->selection;
     engine->info.compute_units = desc->threads > 0 ? desc->threads : cvy_default_threads();
     engine->info.memory_bytes = engine->info.max_buffer_bytes = cvy_os_memory_bytes();
     return CVY_SUCCESS;

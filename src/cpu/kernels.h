@@ -1,0 +1,164 @@
+/* What drivers ask of micro-kernels. Kernels multiply 32-bit units, and all strides are in bytes.
+ */
+#ifndef CVY_CPU_KERNELS_H
+#define CVY_CPU_KERNELS_H
+
+#include <math.h>
+
+#include "cpu/box.h"
+
+enum {
+    CVY_UNIT_BYTES = 4,
+    CVY_MAX_LANES = 16,
+    CVY_PANEL_VECTORS = 4, /* the most that a GEMM tile has */
+    CVY_MAX_PANEL = CVY_MAX_LANES * CVY_PANEL_VECTORS,
+    CVY_MAX_TAPS = 64,    /* of one GEMM, which has a mask of them for each row */
+    CVY_MAX_DEPTH = 2048, /* of a GEMM in which some row lacks a tap */
+    CVY_MAX_LANEWISE_WIDTH = 256,
+    CVY_POINTS = 6, /* of a Winograd transform along one axis */
+};
+
+/* What a unit holds: one channel converted or widened, or several as they are. */
+typedef enum { CVY_UNIT_F32, CVY_UNIT_S32, CVY_UNIT_BF16, CVY_UNIT_INT8 } cvy_unit_t;
+
+static inline int unit_channels(cvy_unit_t unit)
+{
+    return unit == CVY_UNIT_INT8 ? 4 : unit == CVY_UNIT_BF16 ? 2 : 1;
+}
+
+/* Equally spaced pixels of a tensor. */
+typedef struct {
+    char *data;
+    cvy_dtype_t dtype;
+    int64_t pixel, channel;
+} cvy_run_t;
+
+/* Pixels of contiguous units. */
+typedef struct {
+    char *data;
+    int64_t pitch;
+    int64_t pixels, channels;
+} cvy_tile_t;
+
+/* A post-op's operand for a tile. */
+typedef struct {
+    const char *data;
+    int64_t pitch;
+    bool integer; /* s32, not f32 */
+} cvy_operand_t;
+
+static inline cvy_unit_t widened_unit(cvy_dtype_t dtype)
+{
+    return is_int8(dtype) || dtype == CVY_S32 ? CVY_UNIT_S32 : CVY_UNIT_F32;
+}
+
+/* Copies a run to a tile, filling a pixel's last unit with zeros. A unit of one channel is the
+ * type's widened_unit. `zero_points`, one per channel or NULL, are subtracted from CVY_UNIT_S32. */
+typedef void cvy_stage_fn(const cvy_tile_t *to, cvy_unit_t unit, const cvy_run_t *from,
+                          const int32_t *zero_points);
+
+/* clamp(x * scale * scales[c] + bias_scale * biases[c] + shift, low, high) */
+typedef struct {
+    bool integer;                 /* x is s32 */
+    bool exact;                   /* x goes to s32 as it is */
+    const float *scales, *biases; /* NULL: ones, zeros */
+    float scale, bias_scale, shift;
+    float low, high; /* within the range of an 8-bit destination */
+} cvy_affine_t;
+
+#define CVY_IDENTITY                                                                               \
+    ((cvy_affine_t){.scale = 1, .bias_scale = 1, .low = -INFINITY, .high = INFINITY})
+
+/* What a multiplying kernel does to its sums before it stores them. */
+typedef struct {
+    const char *bias; /* one unit per column, or NULL */
+    float low, high;  /* for floating sums */
+} cvy_fused_t;
+
+#define CVY_UNFUSED ((cvy_fused_t){NULL, -INFINITY, INFINITY})
+
+typedef struct {
+    int64_t a, c, bias; /* offsets */
+    uint64_t taps;      /* bit t: tap t is inside the input */
+} cvy_row_t;
+
+typedef struct {
+    int64_t a, b; /* offsets */
+} cvy_tap_t;
+
+/* Batch-reduce GEMM: c[row][column] = sum over the row's taps and k < depth of
+ *   a[row.a + tap.a + k * a_step] * b[tap.b + k * b_step][column]
+ * It reads b in whole vectors. */
+typedef struct {
+    const char *a, *b;
+    char *c;
+    const cvy_row_t *rows;
+    const cvy_tap_t *taps;
+    int64_t row_count, depth, a_step, b_step;
+    int64_t ahead;   /* from b to the next call's b, to prefetch */
+    int columns;     /* at most a panel */
+    bool accumulate; /* adds what c held */
+    cvy_fused_t fused;
+} cvy_gemm_t;
+
+typedef void cvy_gemm_fn(const cvy_gemm_t *gemm);
+
+/* Channels-last pixels, by their distance from a box's first output and from the first tap. */
+typedef struct {
+    int64_t output[CVY_BOX_AXES], tap[3];
+} cvy_steps_t;
+
+/* A convolution of a box in which a vector, or block, holds whole groups. */
+typedef struct {
+    const cvy_box_t *box;
+    const cvy_axis_t *axis;
+    const char *src;
+    const cvy_steps_t *src_steps;
+    char *dst;
+    const int64_t *dst_steps;
+    char *weights; /* [block][tap][ic][lanes] */
+    int64_t groups;
+    int ic, oc, block_groups;
+    const int32_t *weights_zero_points; /* per output channel, for CVY_UNIT_S32 */
+    cvy_fused_t fused;
+} cvy_lanewise_t;
+
+/* A Winograd tile as pixels: two axes, each either transformed or of size 1. */
+typedef struct {
+    char *data;
+    int64_t step[2];
+    int size[2];        /* 1, or 2 to CVY_POINTS */
+    unsigned inside[2]; /* bit i: position i exists; the others read as zero and are not written */
+    int64_t channels;
+} cvy_patch_t;
+
+/* Between a patch and its points, which lie `step` apart and are padded to whole vectors. */
+typedef void cvy_transform_fn(const cvy_patch_t *patch, char *points, int64_t step);
+
+typedef struct {
+    int lanes, panel_vectors;
+    cvy_stage_fn *stage;
+    /* The tile's first channel is `channel` in the affine map's arrays. */
+    void (*finish)(const cvy_tile_t *from, const cvy_affine_t *affine, int64_t channel,
+                   const cvy_run_t *to);
+    void (*post_op)(const cvy_tile_t *tile, const cvy_step_t *step, const cvy_operand_t *operand);
+    /* to += factor * from, modulo 2^32. */
+    void (*add_scaled)(int32_t *to, const int32_t *from, uint32_t factor, int count);
+    cvy_gemm_fn *gemm;
+    void (*lanewise)(const cvy_lanewise_t *job, cvy_unit_t unit);
+    /* Adds to the weights the products of src, whose padding is in memory, and dst. */
+    void (*lanewise_gradient)(const cvy_lanewise_t *job);
+    /* A correlation is reduce(spread(input) * evaluate(taps)); see kernels/winograd.h. */
+    cvy_transform_fn *spread, *evaluate;
+    void (*reduce)(const cvy_patch_t *patch, const char *points, int64_t step,
+                   const cvy_fused_t *fused);
+} cvy_kernels_t;
+
+/* GEMMs of u8 or s8 in a, and s8 in b. Processors lack one of the two products, so for the source
+ * type `shifted` the kernel multiplies by b + 128. */
+typedef struct {
+    cvy_gemm_fn *u8, *s8;
+    cvy_dtype_t shifted;
+} cvy_int8_kernels_t;
+
+#endif

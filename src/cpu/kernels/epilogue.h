@@ -1,0 +1,157 @@
+/* From sums to the destination: post-ops over a tile, and scaling into any layout and type. */
+#ifndef CVY_CPU_KERNELS_EPILOGUE_H
+#define CVY_CPU_KERNELS_EPILOGUE_H
+
+#include "cpu/simd/functions.h"
+
+#define FORMULA INLINE
+#include "common/formulas.h"
+
+/* cvy_affine_t, for one vector of channels. */
+typedef struct {
+    vf scale, bias, low, high;
+    bool integer, exact;
+} affine_vectors_t;
+
+INLINE affine_vectors_t load_affine(const cvy_affine_t *a, int64_t channel, int n)
+{
+    affine_vectors_t v = {vf_set(a->scale), vf_set(a->shift), vf_set(a->low),
+                          vf_set(a->high),  a->integer,       a->exact};
+
+    if (a->scales)
+        v.scale *= (vf)vu_load(a->scales + channel, n);
+    if (a->biases)
+        v.bias = vf_fma((vf)vu_load(a->biases + channel, n), vf_set(a->bias_scale), v.bias);
+    return v;
+}
+
+INLINE vf apply_affine(vu sum, const affine_vectors_t *v, cvy_dtype_t dtype)
+{
+    if (dtype == CVY_F32 && v->exact)
+        return (vf)sum;
+    return vf_clamp(vf_fma(v->integer ? vf_from_s32(sum) : (vf)sum, v->scale, v->bias), v->low,
+                    v->high);
+}
+
+INLINE void finish_channels_last(cvy_tile_t from, const affine_vectors_t *v, cvy_run_t to,
+                                 cvy_dtype_t dtype, int n)
+{
+    for (int64_t i = 0; i < from.pixels; i++, from.data += from.pitch, to.data += to.pixel)
+        vf_store_as(to.data, dtype, apply_affine(vu_load(from.data, n), v, dtype), n);
+}
+
+INLINE void finish_channels_first(cvy_tile_t from, const affine_vectors_t *v, cvy_run_t to,
+                                  cvy_dtype_t dtype, int n)
+{
+    for (int64_t i = 0; i < from.pixels; i += LANES) {
+        const int pixels = lanes_left(from.pixels, i);
+        char *out = to.data + i * element_bytes(dtype);
+        vu block[LANES];
+
+        UNROLL
+        for (int j = 0; j < LANES; j++, from.data += from.pitch)
+            block[j] = j < pixels ? (vu)apply_affine(vu_load(from.data, n), v, dtype) : vu_set(0);
+        vu_transpose(block);
+        UNROLL
+        for (int c = 0; c < LANES; c++, out += to.channel)
+            if (c < n)
+                vf_store_as(out, dtype, (vf)block[c], pixels);
+    }
+}
+
+INLINE void finish_scattering(cvy_tile_t from, const affine_vectors_t *v, cvy_run_t to,
+                              cvy_dtype_t dtype, int n)
+{
+    const int size = element_bytes(dtype);
+
+    for (int64_t i = 0; i < from.pixels; i++, from.data += from.pitch, to.data += to.pixel) {
+        char elements[VECTOR_BYTES];
+
+        vf_store_as(elements, dtype, apply_affine(vu_load(from.data, n), v, dtype), LANES);
+        for (int c = 0; c < n; c++)
+            memcpy(to.data + c * to.channel, elements + c * size, size);
+    }
+}
+
+INLINE void finish_as(cvy_tile_t from, const cvy_affine_t *affine, int64_t channel, cvy_run_t to,
+                      cvy_dtype_t dtype)
+{
+    for (int64_t c = 0; c < from.channels; c += LANES) {
+        const int n = lanes_left(from.channels, c);
+        const affine_vectors_t v = load_affine(affine, channel + c, n);
+
+        if (to.channel == element_bytes(dtype))
+            finish_channels_last(from, &v, to, dtype, n);
+        else if (to.pixel == element_bytes(dtype))
+            finish_channels_first(from, &v, to, dtype, n);
+        else
+            finish_scattering(from, &v, to, dtype, n);
+        from.data += VECTOR_BYTES;
+        to.data += LANES * to.channel;
+    }
+}
+
+static void finish(const cvy_tile_t *from, const cvy_affine_t *affine, int64_t channel,
+                   const cvy_run_t *to)
+{
+    switch (affine->exact ? CVY_F32 : to->dtype) {
+    case CVY_F32: finish_as(*from, affine, channel, *to, CVY_F32); break;
+    case CVY_F16: finish_as(*from, affine, channel, *to, CVY_F16); break;
+    case CVY_BF16: finish_as(*from, affine, channel, *to, CVY_BF16); break;
+    case CVY_S32: finish_as(*from, affine, channel, *to, CVY_S32); break;
+    default: finish_as(*from, affine, channel, *to, CVY_U8);
+    }
+}
+
+INLINE vf formula(cvy_post_op_kind_t kind, vf x, vf a, vf b, vf y)
+{
+#define RETURN_IF(name, expression)                                                                \
+    if (kind == (name))                                                                            \
+        return expression;
+    POST_OP_FORMULAS(RETURN_IF)
+#undef RETURN_IF
+    return x;
+}
+
+INLINE void post_op_as(cvy_post_op_kind_t kind, cvy_tile_t tile, const cvy_step_t *step,
+                       const cvy_operand_t *operand)
+{
+    const vf a = vf_set(step->alpha), b = vf_set(step->beta), scale = vf_set(step->scale);
+    const vf zero_point = vf_set((float)step->zero_point);
+
+    for (int64_t i = 0; i < tile.pixels; i++) {
+        for (int64_t c = 0; c < tile.channels; c += LANES) {
+            char *at = tile.data + i * tile.pitch + c * CVY_UNIT_BYTES;
+            const int n = lanes_left(tile.channels, c);
+            vf y = vf_set(0.0F);
+
+            if (kind >= CVY_SUM) {
+                const vu v = vu_load(operand->data + i * operand->pitch + c * CVY_UNIT_BYTES, n);
+
+                y = scale * ((operand->integer ? vf_from_s32(v) : (vf)v) - zero_point);
+            }
+            vu_store(at, (vu)formula(kind, (vf)vu_load(at, n), a, b, y), n);
+        }
+    }
+}
+
+static void post_op(const cvy_tile_t *tile, const cvy_step_t *step, const cvy_operand_t *operand)
+{
+#define CASE(name, expression)                                                                     \
+    case name: post_op_as(name, *tile, step, operand); break;
+    switch (step->kind) {
+        POST_OP_FORMULAS(CASE)
+    }
+#undef CASE
+}
+
+static void add_scaled(int32_t *to, const int32_t *from, uint32_t factor, int count)
+{
+    for (int c = 0; c < count; c += LANES) {
+        const int n = lanes_left(count, c);
+
+        vu_store(to + c, vu_load(to + c, n) + vu_load(from + c, n) * factor, n);
+    }
+}
+
+#endif

@@ -1,0 +1,183 @@
+/* Forward depthwise and small groups, with whole groups in each vector. int8 is widened to s32 less
+ * its zero point on the way into the window, so it needs no correction. */
+#include "cpu/lanewise.h"
+
+#include "cpu/epilogue.h"
+#include "cpu/split.h"
+
+enum {
+    MAX_WEIGHTS = 4096,       /* of an output channel, so that one output's window is small */
+    MAX_WINDOW = 1024 * 1024, /* bytes */
+};
+
+typedef struct {
+    cvy_lanewise_plan_t plan;
+    bool writes_dst;
+    cvy_split_t split; /* pixels by blocks */
+    cvy_scratch_t scratch;
+    size_t sums;
+} config_t;
+
+typedef struct {
+    const cvy_pd_t *pd;
+    const cvy_exec_t *exec;
+    cvy_tensor_t src;
+    cvy_epilogue_t epilogue;
+} job_t;
+
+cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
+{
+    const cvy_problem_t *p = &pd->problem;
+    const int64_t lanes = pd_isa(pd)->kernels->lanes, widest = max64(p->ic, p->oc);
+
+    REQUIRE(pd, p->groups > 1 && 2 * widest <= lanes, "two groups do not fit in a vector");
+    REQUIRE(pd, p->axis[2].kernel <= CVY_MAX_LANEWISE_WIDTH && tap_count(p) <= MAX_WEIGHTS / p->ic,
+            "the kernel is wider than %d, or has more than %d weights", CVY_MAX_LANEWISE_WIDTH,
+            MAX_WEIGHTS);
+    plan->form = cvy_form(pd, p,
+                          (cvy_form_t){.family = CVY_FORM_LANEWISE,
+                                       .unit = widened_unit(p->src.dtype),
+                                       .block_groups = (int32_t)min64(lanes / widest, p->groups)});
+    for (int i = 0; i < CVY_BOX_AXES; i++)
+        plan->taps.axis[i] = (cvy_range_t){0, plan->form.slices.axis[i]};
+
+    const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){0});
+    const cvy_shape_t outputs = output_shape(p);
+    cvy_window_needs_t needs = {.unit = plan->form.unit,
+                                .taps = plan->form.slices,
+                                .copies = src.group_channels != INT64_MAX,
+                                .padded = p->flow == CVY_FLOW_WEIGHTS};
+    const bool in_place = !needs.padded && cvy_tensor_holds(&src, needs.unit, p->groups * p->ic) &&
+                          cvy_epilogue_fuses(p, p->groups * p->oc);
+    int64_t pixels = 1024;
+
+    plan->chunk = even_part(plan->form.blocks, (in_place ? 256 : 64) / lanes);
+    needs.channels = min64(plan->chunk * plan->form.block_groups, p->groups) * p->ic;
+    do {
+        needs.outputs = plan->box = cvy_shape_limit(&outputs, pixels);
+        plan->window = cvy_window_plan(&src, p->axis, &needs);
+        pixels /= 2;
+    } while (plan->window.bytes > MAX_WINDOW && pixels > 0);
+    return CVY_SUCCESS;
+}
+
+cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *plan,
+                                 const cvy_tensor_t *src, const cvy_box_t *box, cvy_range_t blocks,
+                                 const int32_t *zero_points, char *scratch)
+{
+    const cvy_problem_t *p = &pd->problem;
+    const cvy_range_t groups = lanewise_groups(plan, p, blocks);
+    const cvy_view_t view = {.kernels = pd_isa(pd)->kernels,
+                             .tensor = src,
+                             .axis = p->axis,
+                             .outputs = box,
+                             .taps = &plan->taps,
+                             .channels = {groups.first * p->ic, groups.count * p->ic},
+                             .zero_points = zero_points,
+                             .scratch = scratch};
+
+    return (cvy_lanewise_t){.box = box,
+                            .axis = p->axis,
+                            .src = cvy_window_open(&plan->window, &view),
+                            .src_steps = &plan->window.steps,
+                            .groups = groups.count,
+                            .ic = (int)p->ic,
+                            .oc = (int)p->oc,
+                            .block_groups = plan->form.block_groups};
+}
+
+static const int32_t *zero_points(const job_t *job, const cvy_quant_arg_t *type, cvy_place_t place,
+                                  cvy_range_t groups, int64_t channels, int32_t *values)
+{
+    if (!type->dtype)
+        return NULL;
+    cvy_vector_load(job->epilogue.kernels, type, place, groups.first * channels,
+                    groups.count * channels, values);
+    return values;
+}
+
+static void run_chunk(const job_t *job, const cvy_box_t *box, int64_t pixel, cvy_range_t blocks,
+                      char *scratch)
+{
+    const cvy_problem_t *p = &job->pd->problem;
+    const config_t *c = PD_CONFIG(config_t, job->pd);
+    const cvy_exec_t *exec = job->exec;
+    const cvy_tensor_t *dst = &job->epilogue.dst;
+    const cvy_range_t groups = lanewise_groups(&c->plan, p, blocks);
+    const int64_t channel = groups.first * p->oc;
+    const cvy_tile_t sums = {scratch + c->sums, blocks.count * c->plan.form.width * CVY_UNIT_BYTES,
+                             box_size(box), groups.count * p->oc};
+    int32_t values[CVY_LANEWISE_CHANNELS];
+    int64_t steps[CVY_BOX_AXES];
+    cvy_lanewise_t work = cvy_lanewise_open(
+        job->pd, &c->plan, &job->src, box, blocks,
+        zero_points(job, &p->src_zero_point, exec->src_zero_point, groups, p->ic, values), scratch);
+
+    dense_steps(box, sums.pitch, steps);
+    work.weights_zero_points =
+        zero_points(job, &p->weights_zero_point, exec->weights_zero_point, groups, p->oc, values);
+    work.weights = (char *)place_address(exec->weights) + blocks.first * c->plan.form.panel_bytes;
+    work.dst = c->writes_dst ? channel_address(dst, channel) + corner_offset(dst, box) : sums.data;
+    work.dst_steps = c->writes_dst ? dst->step : steps;
+    work.fused = epilogue_fused(&job->epilogue, c->writes_dst, channel);
+    job->epilogue.kernels->lanewise(&work, c->plan.form.unit);
+    if (!c->writes_dst)
+        cvy_epilogue_store(&job->epilogue, &sums, pixel, channel);
+}
+
+static void run_task(int64_t task, void *context)
+{
+    const job_t *job = context;
+    const config_t *c = PD_CONFIG(config_t, job->pd);
+    const cvy_range_t blocks = cvy_split_columns(&c->split, task);
+    const int64_t chunk = even_part(blocks.count, c->plan.chunk);
+    cvy_range_t pixels = cvy_split_rows(&c->split, task);
+    cvy_box_t box;
+
+    for (int64_t pixel = pixels.first;
+         cvy_next_box(&box, &pixels, &job->epilogue.dst.shape, &c->plan.box); pixel = pixels.first)
+        for (int64_t b = blocks.first; b < range_end(blocks); b += chunk)
+            run_chunk(job, &box, pixel, range_from(blocks, b, chunk),
+                      scratch_slot(&c->scratch, job->exec, task));
+}
+
+static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *exec)
+{
+    job_t job = {primitive->pd, exec, cvy_src_tensor(&primitive->pd->problem, exec->src), {0}};
+
+    cvy_epilogue_init(&job.epilogue, primitive, exec);
+    cvy_parallel_for(exec, split_tasks(&PD_CONFIG(config_t, job.pd)->split), run_task, &job);
+    return CVY_SUCCESS;
+}
+
+static cvy_status_t init(cvy_pd_t *pd)
+{
+    const cvy_problem_t *p = &pd->problem;
+    config_t *c = PD_CONFIG(config_t, pd);
+    const cvy_form_t *form = &c->plan.form;
+
+    REQUIRE(pd, p->flow == CVY_FLOW_FORWARD, "not a forward convolution");
+    REQUIRE(pd, !is_int8(p->src.dtype) || p->ic < 4, "int8 dot products are faster");
+    TRY(cvy_lanewise_plan(pd, &c->plan));
+    TRY(cvy_pd_use_form(pd, form));
+    c->writes_dst = cvy_epilogue_fuses(p, p->groups * p->oc);
+
+    /* Tasks that share a row of pixels share cache lines or pages; those that share a block copy
+     * the same halo. */
+    const double taps = (double)(tap_count(p) * p->ic);
+    const double halo = (double)((p->axis[1].kernel - 1) * p->axis[2].in);
+
+    c->split = cvy_split(pd, pixel_count(p), form->blocks,
+                         (cvy_cost_t){.cell = taps * CVY_MULTIPLY_CYCLES + CVY_FETCH_CYCLES,
+                                      .row = 2 * CVY_FETCH_CYCLES,
+                                      .column = (taps + halo) * CVY_FETCH_CYCLES});
+    scratch_add(&c->scratch, c->plan.window.bytes);
+    c->sums = scratch_add(&c->scratch, c->writes_dst ? 0
+                                                     : shape_size(&c->plan.box) * c->plan.chunk *
+                                                           form->width * CVY_UNIT_BYTES);
+    scratch_reserve(&c->scratch, pd, &c->split);
+    cvy_pd_describe(pd, "%s", pd_isa(pd)->name);
+    return CVY_SUCCESS;
+}
+
+const cvy_impl_t cvy_cpu_lanewise = {.name = "cpu:lanewise", .init = init, .execute = execute};

@@ -1,0 +1,143 @@
+/* AVX2 with FMA and F16C, and AVX-VNNI where the compiler is told of it. */
+#ifndef CVY_CPU_SIMD_AVX2_H
+#define CVY_CPU_SIMD_AVX2_H
+
+#include <immintrin.h>
+
+enum { LANES = 8, REGISTERS = 16 };
+#include "cpu/simd/types.h"
+
+#include "cpu/simd/partial.h"
+
+INLINE vf vf_fma(vf a, vf b, vf c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vf vf_min(vf bound, vf x)
+{
+    return _mm256_min_ps(bound, x);
+}
+
+INLINE vf vf_max(vf bound, vf x)
+{
+    return _mm256_max_ps(bound, x);
+}
+
+INLINE vf vf_sqrt(vf x)
+{
+    return _mm256_sqrt_ps(x);
+}
+
+INLINE vf vf_round(vf x)
+{
+    return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+INLINE vi vi_nearest(vf x)
+{
+    return (vi)_mm256_cvtps_epi32(x);
+}
+
+INLINE vu vu_permute(vu x, vu index)
+{
+    return (vu)_mm256_permutevar8x32_epi32((__m256i)x, (__m256i)index);
+}
+
+INLINE vu vu_zip(vu a, vu b, bool upper)
+{
+    const __m256 even = _mm256_unpacklo_ps((vf)a, (vf)b), odd = _mm256_unpackhi_ps((vf)a, (vf)b);
+
+    return (vu)(upper ? _mm256_permute2f128_ps(even, odd, 0x31)
+                      : _mm256_permute2f128_ps(even, odd, 0x20));
+}
+
+INLINE __m256i first_lanes(int n)
+{
+    return (__m256i)((vi){0, 1, 2, 3, 4, 5, 6, 7} < n);
+}
+
+INLINE vu vu_load(const void *p, int n)
+{
+    if (__builtin_constant_p(n) && n == LANES)
+        return (vu)_mm256_loadu_ps(p);
+    return (vu)_mm256_maskload_ps(p, first_lanes(n));
+}
+
+INLINE __m128i load_narrow(const void *p, int n, int size)
+{
+    __m128i x = {0};
+
+    if (n == LANES)
+        return size == 1 ? _mm_loadl_epi64(p) : _mm_loadu_si128(p);
+    copy_partial(&x, p, n * size);
+    return x;
+}
+
+INLINE vu vu_load_u16(const void *p, int n)
+{
+    return (vu)_mm256_cvtepu16_epi32(load_narrow(p, n, 2));
+}
+
+INLINE vu vu_load_u8(const void *p, int n)
+{
+    return (vu)_mm256_cvtepu8_epi32(load_narrow(p, n, 1));
+}
+
+INLINE vf vf_load_f16(const void *p, int n)
+{
+    return _mm256_cvtph_ps(load_narrow(p, n, 2));
+}
+
+/* Masked stores are slow on AMD's processors, so they are kept for tails. */
+INLINE void vu_store(void *p, vu x, int n)
+{
+    if (n == LANES)
+        _mm256_storeu_ps(p, (vf)x);
+    else
+        _mm256_maskstore_ps(p, first_lanes(n), (vf)x);
+}
+
+INLINE __m128i narrow(vu x)
+{
+    return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)x),
+                            _mm256_extracti128_si256((__m256i)x, 1));
+}
+
+INLINE void vu_store_u16(void *p, vu x, int n)
+{
+    const __m128i halves = narrow(x);
+
+    copy_lanes(p, &halves, n, 2);
+}
+
+INLINE void vu_store_u8(void *p, vu x, int n)
+{
+    const __m128i halves = narrow(x & 0xff), bytes = _mm_packus_epi16(halves, halves);
+
+    copy_lanes(p, &bytes, n, 1);
+}
+
+INLINE void vf_store_f16(void *p, vf x, int n)
+{
+    const __m128i halves = _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
+
+    copy_lanes(p, &halves, n, 2);
+}
+
+INLINE vu vu_dot_s16(vi16 a, vi16 b)
+{
+    return (vu)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+#ifdef __AVXVNNI__
+#define HAS_DOT_U8_S8
+INLINE vu vu_dot_u8_s8(vu sum, vu a, vu b)
+{
+    return (vu)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
+}
+#endif
+
+#include "cpu/simd/common.h"
+
+#endif

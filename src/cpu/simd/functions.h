@@ -1,0 +1,78 @@
+/* The transcendental functions that common/formulas.h needs. */
+#ifndef CVY_CPU_SIMD_FUNCTIONS_H
+#define CVY_CPU_SIMD_FUNCTIONS_H
+
+INLINE vf polynomial(vf x, const float *highest_first, int count)
+{
+    vf sum = vf_set(highest_first[0]);
+
+    UNROLL
+    for (int i = 1; i < count; i++)
+        sum = vf_fma(sum, x, vf_set(highest_first[i]));
+    return sum;
+}
+
+/* e^x = 2^n (1 + result), by Taylor's series on |x - n ln 2| <= ln 2 / 2. The first part of ln 2
+ * is short enough for its product with n to be exact. */
+INLINE vf exp_fraction(vf x, vi *n)
+{
+    static const float series[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F};
+    const vf whole = vf_round(x * 1.44269504F);
+    const vf r = vf_fma(whole, vf_set(2.12194440e-4F), vf_fma(whole, vf_set(-0.693359375F), x));
+
+    *n = vi_nearest(whole);
+    return vf_fma(polynomial(r, series, COUNT_OF(series)), r * r, r);
+}
+
+INLINE vf power_of_two(vi n)
+{
+    return (vf)(((vu)n + 127) << 23);
+}
+
+/* In two factors, so that results overflow and underflow where they should. */
+INLINE vf vf_exp(vf x)
+{
+    vi n;
+    const vf fraction = exp_fraction(vf_clamp(x, vf_set(-105.0F), vf_set(89.0F)), &n);
+
+    return (fraction + 1.0F) * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+}
+
+INLINE vf vf_expm1(vf x)
+{
+    vi n;
+    const vf fraction = exp_fraction(vf_clamp(x, vf_set(-20.0F), vf_set(89.0F)), &n);
+    const vf half = power_of_two(n - 1);
+
+    return vf_fma(fraction, half, half - 0.5F) * 2.0F;
+}
+
+INLINE vf vf_tanh(vf x)
+{
+    const vf e = vf_expm1(vf_abs(x) * -2.0F);
+
+    return vf_with_sign(vf_abs(e / (e + 2.0F)), x);
+}
+
+/* Abramowitz and Stegun's 7.1.26, whose absolute error is 1.5e-7. */
+INLINE vf vf_erf(vf x)
+{
+    static const float series[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
+                                   0.254829592F};
+    const vf t = 1.0F / vf_fma(vf_abs(x), vf_set(0.3275911F), vf_set(1.0F));
+    const vf tail = polynomial(t, series, COUNT_OF(series)) * t * vf_exp(-x * x);
+
+    return vf_with_sign(vf_abs(1.0F - tail), x);
+}
+
+LANE_BY_LANE(vf_log, logf)
+LANE_BY_LANE(vf_log1p, log1pf)
+
+static inline vf vf_pow(vf x, vf y)
+{
+    for (int i = 0; i < LANES; i++)
+        x[i] = powf(x[i], y[i]);
+    return x;
+}
+
+#endif

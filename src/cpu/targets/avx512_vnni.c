@@ -1,0 +1,5 @@
+#include "cpu/simd/avx512.h"
+
+#include "cpu/kernels/int8.h"
+
+const cvy_int8_kernels_t cvy_int8_avx512_vnni = INT8_KERNELS;

@@ -1,0 +1,150 @@
+/* Chooses a tiling. tiles.c transforms by it. */
+#include "cpu/tiling.h"
+
+#include "cpu/split.h"
+
+enum {
+    MAX_INTERLEAVE = 48, /* tiles in a cell, and inputs between a tile's points, along W */
+    STRIP_INPUTS = 192,  /* along W */
+    SAMPLED_TAPS = 8,
+};
+
+/* Cycles for one vector, fitted to timings on Zen 5. */
+static const double TRANSFORM_CYCLES = 6; /* a point, into or out of its tile */
+static const double STREAM_CYCLES = 10;   /* weights from memory, where a network has them */
+static const double TILE_OVERHEAD = 12;   /* of a GEMM's tile, in steps of its depth */
+static const double WORTHWHILE = 0.9;     /* of the direct algorithm's time */
+
+static void tile(cvy_tiling_t *t, const cvy_problem_t *p)
+{
+    t->cells = output_shape(p);
+    for (int i = 0; i < 3; i++) {
+        const cvy_axis_t *a = &p->axis[i];
+        const int taps = t->form.slicing[i].taps;
+        const int outputs = taps > 1 ? CVY_POINTS + 1 - taps : 1;
+        const int64_t step = taps > 1 ? a->spacing / gcd64(a->stride, a->spacing) : 1;
+        const int64_t cell = outputs * step;
+
+        t->axis[i].outputs = outputs;
+        t->axis[i].step = step;
+        t->cells.axis[i + 1] =
+            i == 2 ? div_up(a->out, cell) : a->out / cell * step + min64(step, a->out % cell);
+    }
+}
+
+/* The share of an axis's products whose input is not padding. */
+static double share_inside(const cvy_axis_t *a)
+{
+    const int64_t samples = min64(a->kernel, SAMPLED_TAPS);
+    int64_t inside = 0;
+
+    for (int64_t i = 0; i < samples; i++) {
+        const int64_t tap = (2 * i + 1) * a->kernel / (2 * samples);
+
+        inside += range_inside(tap * a->spacing - a->pad, a->stride, a->out, a->in).count;
+    }
+    return (double)inside / (double)(samples * a->out);
+}
+
+/* For one group, by the direct algorithm if the form has one point. */
+static double predicted_cycles(const cvy_pd_t *pd, const cvy_tiling_t *t, const double inside[3])
+{
+    const cvy_problem_t *p = &pd->problem;
+    const int64_t lanes = pd_isa(pd)->kernels->lanes, cell = t->axis[2].outputs * t->axis[2].step;
+    const int64_t across =
+        p->axis[2].out / cell * t->axis[2].step + min64(t->axis[2].step, p->axis[2].out % cell);
+    const double tiles = (double)(t->cells.axis[0] * t->cells.axis[1] * t->cells.axis[2] * across);
+    const double inputs = (double)div_up(p->ic, lanes), outputs = (double)div_up(p->oc, lanes);
+    const double points = (double)t->form.points, all_slices = (double)shape_size(&t->form.slices);
+    const double weights = points * all_slices * (double)p->ic * outputs;
+    const bool gradient = p->flow == CVY_FLOW_WEIGHTS;
+    double slices = all_slices;
+
+    for (int i = 0; i < 3; i++)
+        slices *= t->axis[i].outputs > 1 || (gradient && (i == 2 || points > 1)) ? 1 : inside[i];
+
+    double cycles =
+        tiles * points * outputs * (slices * (double)p->ic + TILE_OVERHEAD) * CVY_MULTIPLY_CYCLES;
+
+    if (points == 1 && !gradient && p->src.dtype == CVY_BF16 && pd_isa(pd)->gemm_bf16)
+        cycles /= 2;
+    if (gradient || p->weights.layout == CVY_STRIDED)
+        cycles += weights * STREAM_CYCLES;
+    else
+        cycles = fmax(cycles, weights * STREAM_CYCLES * (double)lanes / CVY_MAX_LANES);
+    if (points > 1)
+        cycles += tiles * points * (slices * inputs + (gradient ? slices : 1) * outputs) *
+                  TRANSFORM_CYCLES;
+    return cycles;
+}
+
+static bool can_slice(const cvy_problem_t *p, int i, cvy_slicing_t s)
+{
+    const cvy_axis_t *a = &p->axis[i];
+    const int64_t g = gcd64(a->stride, a->spacing);
+
+    return s.taps == 1 || (s.step == a->stride / g && s.taps <= div_up(a->kernel, s.step) &&
+                           (i < 2 || a->spacing / g <= MAX_INTERLEAVE / a->stride));
+}
+
+static cvy_status_t choose_fastest(cvy_pd_t *pd, cvy_tiling_t *best)
+{
+    const cvy_problem_t *p = &pd->problem;
+    const double inside[] = {share_inside(&p->axis[0]), share_inside(&p->axis[1]),
+                             share_inside(&p->axis[2])};
+    cvy_form_t form = {.family = CVY_FORM_WINOGRAD, .block_groups = 1};
+    cvy_slicing_t *h = &form.slicing[1], *w = &form.slicing[2];
+    double direct = 0, fastest = INFINITY;
+
+    for (int i = 1; i < 3; i++)
+        form.slicing[i].step = (int32_t)min64(
+            p->axis[i].stride / gcd64(p->axis[i].stride, p->axis[i].spacing), INT32_MAX);
+    for (h->taps = 1; h->taps < CVY_POINTS && can_slice(p, 1, *h); h->taps++) {
+        for (w->taps = 1; w->taps < CVY_POINTS && can_slice(p, 2, *w); w->taps++) {
+            cvy_tiling_t t = {.form = cvy_form(pd, p, form)};
+
+            tile(&t, p);
+
+            const double cycles = predicted_cycles(pd, &t, inside);
+
+            if (t.form.points == 1) {
+                direct = cycles;
+            } else if (cycles < fastest) {
+                fastest = cycles;
+                *best = t;
+            }
+        }
+    }
+    REQUIRE(pd, fastest < INFINITY, "no two taps along H or W can share a transform");
+    REQUIRE(pd, p->algorithm == CVY_WINOGRAD || fastest < direct * WORTHWHILE,
+            "it would take %.2f of the direct algorithm's time", fastest / direct);
+    return CVY_SUCCESS;
+}
+
+cvy_status_t cvy_choose_tiling(cvy_pd_t *pd, cvy_tiling_t *t)
+{
+    const cvy_problem_t *p = &pd->problem;
+
+    REQUIRE(pd, !is_int8(p->src.dtype), "src is int8");
+    if (p->weights.layout == CVY_PACKED) {
+        t->form = cvy_form_of(pd, p, &p->weights.packing);
+        REQUIRE(pd,
+                t->form.family == CVY_FORM_WINOGRAD && can_slice(p, 1, t->form.slicing[1]) &&
+                    can_slice(p, 2, t->form.slicing[2]),
+                "the weights are packed in another form");
+        tile(t, p);
+    } else {
+        TRY(choose_fastest(pd, t));
+    }
+
+    const int64_t spread = t->axis[2].step * p->axis[2].stride; /* inputs between two points */
+    const int64_t cell = t->axis[2].outputs * spread;
+    const int64_t cells = min64(t->cells.axis[3], max64(1, STRIP_INPUTS / cell));
+    const int64_t pixels = (cells - 1) * cell + (t->axis[2].outputs > 1 ? CVY_POINTS * spread : 1);
+
+    t->strip = (cvy_shape_t){{1, 1, 1, cells}};
+    t->strip_bytes =
+        pixels * (t->axis[1].outputs > 1 ? CVY_POINTS : 1) * CVY_MAX_PANEL * CVY_UNIT_BYTES;
+    cvy_pd_describe(pd, "%s:F%dx%d", pd_isa(pd)->name, t->axis[1].outputs, t->axis[2].outputs);
+    return CVY_SUCCESS;
+}
