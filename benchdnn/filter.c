@@ -1,5 +1,6 @@
 #include "filter.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -18,8 +19,8 @@ static bool holds(const char *name, const char *pattern)
 
 static verdict_t judge(const char *list, const char *name)
 {
-    setting_t copy = "";
-    strncat(copy, list, sizeof copy - 1);
+    setting_t copy;
+    snprintf(copy, sizeof copy, "%s", list);
     verdict_t verdict = {0};
     for (char *rest = copy, *pattern; (pattern = strsep(&rest, ",\"'"));) {
         if (strcasecmp(pattern, "all") == 0) {

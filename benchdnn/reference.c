@@ -94,7 +94,8 @@ static int64_t input_row(const summing_t *s, const int64_t *at, const int64_t *t
 static void sum_activation_tile(const summing_t *s, tile_t *tile)
 {
     const view_t *weights = &s->second->view;
-    int64_t at[TILE_ROWS][ROW_DIMS], rows[TILE_ROWS], tap[ROW_DIMS], channels = weights->dims[3];
+    int64_t at[TILE_ROWS][ROW_DIMS], rows[TILE_ROWS] = {0}, tap[ROW_DIMS],
+                                     channels = weights->dims[3];
     for (int r = 0; r < tile->rows; r++)
         view_row_coordinates(&s->sums->view, tile->first_row + r, at[r]);
     products_t *p = &tile->products;

@@ -122,6 +122,8 @@ static bool complete_axis(axis_t *axis, char letter, bool deconv)
     }
     if (axis->out < 1)
         return COMPLAIN("o%c is %" PRId64 ", and must be 1 or more", letter, axis->out);
+    if (axis->out > MAX_EXTENT)
+        return COMPLAIN("the sizes along %c overflow", letter);
     int64_t small = deconv ? axis->in : axis->out, large = deconv ? axis->out : axis->in;
     int64_t padding = (small - 1) * axis->stride + extent - large;
     axis->pad_begin = or_default(axis->pad_begin, padding / 2);

@@ -196,7 +196,7 @@ static cvy_status_t execute_copy(void *context, int64_t copy)
     if (e->cold) {
         cvy_memory_t *tensors[] = {&e->args.src, &e->args.weights, &e->args.bias, &e->args.dst};
         for (int arg = 0; arg < ARG_COUNT; arg++)
-            (arg < COUNT(tensors) ? tensors[arg] : &e->memory[arg])->offset =
+            (arg <= CVY_ARG_DST ? tensors[arg] : &e->memory[arg])->offset =
                 (size_t)copy * e->pitches[arg];
     }
     return cvy_primitive_execute(e->primitive, e->stream, &e->args);

@@ -190,6 +190,8 @@ static cvy_status_t run_and_check(verifier_t *v, const candidate_t *candidate, t
 cvy_status_t verifier_check(verifier_t *verifier, candidate_t *candidate)
 {
     text_t details = {0};
+    if (verifier->reference_is_faulty)
+        text_add(&details, "  ref left NaN among its sums; try --verify-with=cpu\n");
     cvy_status_t status = run_and_check(verifier, candidate, &details);
     if (details.length) {
         candidate->failed = true;
@@ -201,6 +203,16 @@ cvy_status_t verifier_check(verifier_t *verifier, candidate_t *candidate)
         memset(verifier->memory, 0, sizeof verifier->memory);
     text_free(&details);
     return status;
+}
+
+static bool holds_nan(const tensor_t *sums)
+{
+    int64_t size = sums->dtype == CVY_F32 ? tensor_size(sums) : 0;
+    bool found = false;
+#pragma omp parallel for reduction(|| : found) if (size > PARALLEL_ELEMENTS)
+    for (int64_t i = 0; i < size; i++)
+        found = found || isnan(sums->numbers[i].real);
+    return found;
 }
 
 cvy_status_t verifier_create(verifier_t *verifier, device_t *device, const job_t *job,
@@ -215,6 +227,7 @@ cvy_status_t verifier_create(verifier_t *verifier, device_t *device, const job_t
         cvy_memory_t memory[ARG_COUNT];
         TRY(execute(verifier, &job->bare_layer, &job->reference, memory));
         cvy_status_t status = download(verifier, layer->output, &sums, NULL);
+        verifier->reference_is_faulty = status == CVY_SUCCESS && holds_nan(&sums);
         if (status != CVY_SUCCESS) {
             tensor_free(&sums);
             return status;

@@ -13,6 +13,7 @@ typedef struct {
     expectation_t expected[CVY_ARG_DST + 1]; /* for the arguments that are written */
     cvy_memory_t memory[ARG_COUNT];          /* as last uploaded */
     uint32_t host_scalars[CVY_ARG_SCRATCHPAD];
+    bool reference_is_faulty; /* and so would excuse the same fault in a candidate */
 } verifier_t;
 
 /* Call verifier_free whatever this returns. */

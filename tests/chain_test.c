@@ -6,6 +6,7 @@
  * small integers, so every engine gets the same bits, and clipping makes the chain chaotic, so one
  * stale read changes the end. */
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "support/random.h"
@@ -159,7 +160,7 @@ static void *create_chain(void *context)
     chain_t *chain = context;
 
     if (create_parts(chain) != CVY_SUCCESS)
-        strncat(chain->error, cvy_last_error(), sizeof chain->error - 1);
+        snprintf(chain->error, sizeof chain->error, "%s", cvy_last_error());
     return NULL;
 }
 

@@ -19,7 +19,7 @@
         }                                                                                          \
     } while (0)
 
-enum { MIN_RUNS = 3, TIMING_MS = 60, IMPL_CHARS = 96 };
+enum { MIN_RUNS = 3, TIMING_MS = 60, IMPL_CHARS = 96, ACTIVATIONS = 2 };
 
 typedef struct {
     dnnl_primitive_t primitive;
@@ -221,19 +221,19 @@ static double measure(const shape_t *shape, dnnl_format_tag_t user_tag, bool thr
     int count = 1, args[] = {l.backward_data ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC,
                              forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST,
                              l.backward_weights ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS};
-    dnnl_memory_t outer[2] = {0};
+    dnnl_memory_t outer[ACTIVATIONS] = {0};
     for (int a = 0; a < COUNT(args); a++) {
         dnnl_memory_t memory =
             filled(dnnl_primitive_desc_query_md(pd, dnnl_query_exec_arg_md, args[a]));
         bind(conv, args[a], memory);
-        if (!through_reorders || a >= COUNT(outer))
+        if (!through_reorders || a >= ACTIVATIONS)
             continue;
         outer[a] = filled(describe(shape->axes + 2, a ? l.dst_dims : l.src_dims, l.type, user_tag));
         bool is_output = a ? forward : l.backward_data;
         steps[count++] = is_output ? reorder(memory, outer[a]) : reorder(outer[a], memory);
     }
     double ms = fastest_ms(steps, count);
-    for (int a = 0; a < COUNT(outer); a++)
+    for (int a = 0; a < ACTIVATIONS; a++)
         dnnl_memory_destroy(outer[a]);
     return ms;
 }
