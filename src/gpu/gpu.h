@@ -31,9 +31,10 @@ void cvy_gpu_kernel_release(cvy_gpu_kernel_t *kernel);
 enum { CVY_GPU_MAX_PARAMS = 112 };
 
 typedef struct {
-    int64_t blocks; /* the grid has one dimension */
-    int threads;    /* in each block */
-    int cluster;    /* CUDA from sm_90: blocks in a cluster; 0 for none */
+    int64_t blocks;   /* the grid has one dimension */
+    int threads;      /* in each block */
+    int shared_bytes; /* CUDA: fewer dynamic bytes than the kernel was compiled for; 0 for all */
+    int cluster;      /* CUDA from sm_90: blocks in a cluster; 0 for none */
     /* CUDA from sm_90: programmatic dependent launch. The kernel may start before the one ahead of
      * it ends, and executes griddepcontrol.wait before it touches global memory. */
     bool overlaps;
@@ -63,7 +64,8 @@ cvy_status_t cvy_gpu_launch(cvy_stream_t *stream, const cvy_gpu_kernel_t *kernel
 /* A tensor as Hopper's copy engine (TMA) sees it, innermost dimension first. Elements outside it
  * read as zero and are not written. */
 typedef struct {
-    int element_bytes; /* 1, 2 or 4 */
+    int element_bytes;   /* 1, 2 or 4 */
+    bool rounds_to_tf32; /* f32 elements, as they are loaded */
     int rank;
     uint64_t dims[5];
     uint64_t strides[4]; /* in bytes, of dimensions 1 and up */

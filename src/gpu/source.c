@@ -42,19 +42,16 @@ cvy_text_t cvy_gpu_begin_source(const cvy_engine_t *engine)
 cvy_status_t cvy_gpu_create_kernel(cvy_primitive_t *primitive, cvy_text_t *source,
                                    const char *entry, int shared_bytes)
 {
-    cvy_engine_t *engine = primitive->pd->engine;
-    const bool dynamic = cvy_gpu_traits(engine)->dialect == CVY_DIALECT_CUDA;
     cvy_gpu_kernel_t *kernel = NULL;
 
-    TRY(cvy_gpu_compile(engine, source, entry, dynamic ? shared_bytes : 0, &kernel));
+    TRY(cvy_gpu_compile(primitive->pd->engine, source, entry, shared_bytes, &kernel));
     primitive->state = kernel;
     return CVY_SUCCESS;
 }
 
 void cvy_gpu_destroy_kernel(cvy_primitive_t *primitive)
 {
-    if (primitive->state)
-        cvy_gpu_kernel_release(primitive->state);
+    cvy_gpu_kernel_release(primitive->state);
 }
 
 bool cvy_gpu_can_overlap(const cvy_engine_t *engine)

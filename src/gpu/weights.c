@@ -117,8 +117,9 @@ static cvy_gpu_gemm_form_t choose_gemm_form(const cvy_problem_t *p, bool for_mat
         taps_w = round_up(taps_w, 2);
     else if (for_matrix_units) /* the copy engine's rows are 32, 64 or 128 bytes */
         chunks = round_up(chunks, chunks > 2 ? 4 : 2);
-    return (cvy_gpu_gemm_form_t){(int32_t)dtype, (int32_t)merge, (int32_t)fold, (int32_t)chunks,
-                                 (int32_t)taps_w};
+    return (cvy_gpu_gemm_form_t){(int32_t)dtype,  (int32_t)merge,
+                                 (int32_t)fold,   (int32_t)chunks,
+                                 (int32_t)taps_w, for_matrix_units && dtype == CVY_F32};
 }
 
 bool cvy_gpu_fits_gemm_form(const cvy_problem_t *p)
@@ -156,5 +157,6 @@ void cvy_gpu_include_weights(cvy_text_t *source, const cvy_weights_t *weights)
 {
     cvy_gpu_define(source, "GEMM_FORM", is_gemm(weights));
     cvy_gpu_define(source, "STORED_TYPE", stored_type(weights));
+    cvy_gpu_define(source, "STORES_TF32", is_gemm(weights) && gemm_form_of(&weights->packing).tf32);
     cvy_gpu_include(source, cvy_kernel_weights);
 }

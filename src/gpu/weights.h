@@ -4,7 +4,8 @@
  * row runs over kd, kh, the taps of W and then a tap's channels, in chunks of 16 bytes. Memory is
  * [set][block of 64 rows][chunk][row in the block][16 bytes], padded with zeros. So any range of
  * chunks is one contiguous copy, and is already in the layout that ldmatrix and wgmma read without
- * bank conflicts.
+ * bank conflicts. In int8, each 16 rows hold their even channels first and then their odd ones, so
+ * that the two rows in a lane's fragment are neighbours in dst.
  *
  * The depthwise form is [kd][kh][kw][channel], with the channels padded to a multiple of 16. */
 #ifndef CVY_GPU_WEIGHTS_H
@@ -23,6 +24,7 @@ typedef struct {
     int32_t fold;
     int32_t chunks; /* in one tap */
     int32_t taps_w; /* after folding */
+    int32_t tf32;   /* rounded to it */
 } cvy_gpu_gemm_form_t;
 
 /* Whether the GEMM form's sizes fit the kernels' 32-bit indices. */

@@ -12,6 +12,7 @@ enum {
     THREADS = 128,
     MAX_REACH = 128,           /* of the taps on W; the row that they cover is unrolled */
     MAX_KERNEL_W = 63,         /* its taps and their pixels stay in registers */
+    MAX_INT8_TAPS = 256,       /* whose sum a float holds exactly */
     MAX_REGISTERS = 200,       /* by count_registers */
     MAX_UNROLLED = 3200,       /* multiplications in a thread's code */
     MAX_UNROLLED_ON_CPU = 200, /* where compiling is slow */
@@ -131,6 +132,8 @@ static cvy_status_t init(cvy_pd_t *pd)
     REQUIRE(pd, p->ic == 1 && p->oc == 1, "not depthwise");
     REQUIRE(pd, !pd->nested, "multiplies through the padding");
     REQUIRE(pd, p->axis[2].kernel <= MAX_KERNEL_W, "more than %d taps on W", MAX_KERNEL_W);
+    REQUIRE(pd, !is_int8(p->src.dtype) || tap_count(p) <= MAX_INT8_TAPS,
+            "int8 with more than %d taps", MAX_INT8_TAPS);
     REQUIRE(pd, cvy_jit_coordinates_fit(p), "an axis reaches beyond 2^28");
     REQUIRE(pd, reach(&p->axis[2], 1) <= MAX_REACH, "the taps on W span more than %d", MAX_REACH);
     REQUIRE(pd, cvy_gpu_fits_gemm_form(p) && tap_count(p) * (p->groups + 16) < INT32_MAX,
@@ -189,7 +192,8 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     const args_t *args = &((const plan_t *)primitive->pd->config)->args;
     cvy_gpu_launch_t launch = {.blocks = div_up(args->items, THREADS), .threads = THREADS};
 
-    return cvy_jit_launch(primitive, exec, args, sizeof *args, &launch);
+    return cvy_jit_launch(primitive->pd, primitive->state, exec, args, sizeof *args, &launch);
 }
 
-const cvy_impl_t cvy_gpu_jit_depthwise = CVY_JIT_IMPL("jit:depthwise", init, create, execute);
+const cvy_impl_t cvy_gpu_jit_depthwise =
+    CVY_JIT_IMPL("jit:depthwise", init, create, execute, cvy_gpu_destroy_kernel);

@@ -29,7 +29,7 @@ cvy_status_t cvy_gemm_plan(cvy_pd_t *pd, bool for_matrix_units, cvy_gemm_t *gemm
 
     REQUIRE(pd, p->flow == CVY_FLOW_FORWARD, "not a forward convolution");
     REQUIRE(pd, !pd->nested, "multiplies through the padding");
-    REQUIRE(pd, !p->src_zero_point.dtype && !p->weights_zero_point.dtype, "has zero points");
+
     REQUIRE(pd, cvy_gpu_fits_gemm_form(p), "the weights need indices of more than 32 bits");
     REQUIRE(pd, cvy_jit_coordinates_fit(p), "an axis reaches beyond 2^28");
     REQUIRE(pd, pixel_count(p) <= MAX_POSITIONS, "more than 2^30 output pixels");
@@ -46,7 +46,7 @@ cvy_status_t cvy_gemm_plan(cvy_pd_t *pd, bool for_matrix_units, cvy_gemm_t *gemm
     gemm->src_vector = cvy_gpu_channel_vector(&p->src, p->ic, gemm->set_ic);
     gemm->dst_vector =
         (int)min64(gemm->thread_channels, cvy_gpu_channel_vector(&p->dst, p->oc, gemm->set_oc));
-    return CVY_SUCCESS;
+    return cvy_gemm_plan_zero_points(pd, &gemm->zero_points);
 }
 
 bool cvy_gemm_pixels_even(const cvy_problem_t *p, bool of_src, uint32_t *bytes)
@@ -107,13 +107,12 @@ cvy_status_t cvy_gemm_fill_args(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_gemm_t
     return CVY_SUCCESS;
 }
 
-cvy_text_t cvy_gemm_begin_source(const cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_gemm_tile_t tile,
-                                 int store_threads, int store_channels)
+cvy_text_t cvy_gemm_begin_source(const cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_gemm_tile_t tile)
 {
     const cvy_problem_t *p = &pd->problem;
     const bool channels_last = p->dst.stride.channel == 1;
     /* With channels first, a warp runs along the pixels where the registers allow it. */
-    const int64_t warp_share = min64(16, max64(4, store_channels / (store_threads / 32)));
+    const int64_t warp_share = min64(16, max64(4, tile.store_channels / (tile.store_threads / 32)));
     cvy_text_t source = cvy_gpu_begin_source(pd->engine);
     uint32_t pixel_bytes;
 
@@ -122,8 +121,10 @@ cvy_text_t cvy_gemm_begin_source(const cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy
     cvy_gpu_define(&source, "TILE_CHANNELS", tile.channels);
     cvy_gpu_define(&source, "TILE_PIXELS", tile.pixels);
     cvy_gpu_define(&source, "WIDENED", tile.widened);
-    cvy_gpu_define(&source, "STORE_THREADS", store_threads);
-    cvy_gpu_define(&source, "STORE_CHANNELS", store_channels);
+    cvy_gpu_define(&source, "STORE_THREADS", tile.store_threads);
+    cvy_gpu_define(&source, "SLICES", tile.slices);
+    cvy_gpu_define(&source, "MERGED", p->weights_zero_point.dtype && gemm->form.merge > 1);
+    cvy_gpu_define(&source, "STORE_CHANNELS", tile.store_channels);
     cvy_gpu_define(&source, "THREAD_CHANNELS", channels_last ? gemm->thread_channels : warp_share);
     cvy_gpu_define(&source, "DST_VECTOR", gemm->dst_vector);
     cvy_gpu_define(&source, "DST_CHANNELS_LAST", channels_last);
@@ -131,6 +132,7 @@ cvy_text_t cvy_gemm_begin_source(const cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy
     cvy_gpu_define(&source, "DST_PIXELS_EVEN", cvy_gemm_pixels_even(p, false, &pixel_bytes));
     cvy_gpu_include(&source, cvy_kernel_async_copy);
     cvy_gpu_include(&source, cvy_kernel_gemm);
+    cvy_gemm_include_zero_points(&source, &gemm->zero_points);
     cvy_gpu_include(&source, cvy_kernel_gemm_store);
     return source;
 }
@@ -159,4 +161,51 @@ cvy_gemm_ptx_t cvy_gemm_ptx_types(const cvy_problem_t *p)
     if (is_int8(p->src.dtype))
         return (cvy_gemm_ptx_t){"s32", cvy_dtype_name(p->weights.dtype), src, k};
     return (cvy_gemm_ptx_t){"f32", src, src, k};
+}
+
+typedef struct {
+    cvy_gpu_kernel_t *main, *pixel_sums;
+} kernels_t;
+
+cvy_status_t cvy_gemm_create(cvy_primitive_t *primitive, cvy_text_t *source, const char *entry,
+                             int shared_bytes)
+{
+    kernels_t *kernels = primitive->state = cvy_alloc(sizeof *kernels);
+
+    if (!kernels) {
+        cvy_text_release(source);
+        return CVY_OUT_OF_MEMORY;
+    }
+    TRY(cvy_gpu_compile(primitive->pd->engine, source, entry, shared_bytes, &kernels->main));
+    return cvy_gemm_compile_pixel_sums(primitive->pd, &kernels->pixel_sums);
+}
+
+void cvy_gemm_destroy(cvy_primitive_t *primitive)
+{
+    kernels_t *kernels = primitive->state;
+
+    if (kernels) {
+        cvy_gpu_kernel_release(kernels->main);
+        cvy_gpu_kernel_release(kernels->pixel_sums);
+    }
+    cvy_free(kernels);
+}
+
+cvy_status_t cvy_gemm_launch(const cvy_primitive_t *primitive, const cvy_exec_t *exec,
+                             const cvy_gemm_t *gemm, const cvy_gemm_args_t *args,
+                             cvy_gpu_launch_t *launch)
+{
+    const cvy_pd_t *pd = primitive->pd;
+    const kernels_t *kernels = primitive->state;
+    const cvy_gemm_zero_points_t *z = &gemm->zero_points;
+    const cvy_place_t sums = {exec->scratchpad.handle, exec->scratchpad.offset + z->pixel_sums_at};
+
+    if (kernels->pixel_sums)
+        TRY(cvy_gemm_launch_pixel_sums(pd, kernels->pixel_sums, exec, &sums));
+    if (pd->problem.src_zero_point.dtype || pd->problem.weights_zero_point.dtype) {
+        cvy_gpu_add_buffer(launch, &exec->zp_table);
+        cvy_gpu_add_buffer(launch, &sums);
+        cvy_gpu_add_param(launch, &z->borders, sizeof z->borders);
+    }
+    return cvy_jit_launch(pd, kernels->main, exec, args, sizeof *args, launch);
 }

@@ -4,6 +4,7 @@
 #define CVY_GPU_JIT_GEMM_H
 
 #include "gpu/epilogue.h"
+#include "gpu/jit/gemm_zero_points.h"
 #include "gpu/jit/jit.h"
 #include "gpu/weights.h"
 
@@ -16,12 +17,14 @@ typedef struct {
     int src_vector;         /* channels in one load */
     int dst_vector;         /* channels in one store */
     int thread_channels;    /* that a thread takes through the staged epilogue, at least */
+    cvy_gemm_zero_points_t zero_points;
 } cvy_gemm_t;
 
 typedef struct {
     int channels, pixels;
     int64_t width; /* of the grid of positions: dst's, or more */
     bool widened;
+    int slices, store_threads, store_channels; /* see kernels/gemm_store.cl */
 } cvy_gemm_tile_t;
 
 /* The kernels' Gemm. */
@@ -61,10 +64,8 @@ static inline int64_t cvy_gemm_channel_tiles(const cvy_gemm_t *gemm, int tile_ch
 cvy_status_t cvy_gemm_fill_args(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_gemm_tile_t tile,
                                 cvy_gemm_args_t *args);
 
-/* Everything up to and including kernels/gemm_store.cl, which `store_threads` threads run on
- * `store_channels` channels. */
-cvy_text_t cvy_gemm_begin_source(const cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_gemm_tile_t tile,
-                                 int store_threads, int store_channels);
+/* Everything up to and including kernels/gemm_store.cl. */
+cvy_text_t cvy_gemm_begin_source(const cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_gemm_tile_t tile);
 /* kernels/gemm_gather.cl, which makes the source depend on the channels and the kernel's size. */
 void cvy_gemm_include_gather(cvy_text_t *source, const cvy_problem_t *p, const cvy_gemm_t *gemm);
 
@@ -75,5 +76,15 @@ typedef struct {
 } cvy_gemm_ptx_t;
 
 cvy_gemm_ptx_t cvy_gemm_ptx_types(const cvy_problem_t *p);
+
+/* The create and destroy of a primitive: its kernel, and the one that may have to run before it. */
+cvy_status_t cvy_gemm_create(cvy_primitive_t *primitive, cvy_text_t *source, const char *entry,
+                             int shared_bytes);
+void cvy_gemm_destroy(cvy_primitive_t *primitive);
+
+/* Adds the parameters from ZERO_POINT_PARAMS on, and launches. */
+cvy_status_t cvy_gemm_launch(const cvy_primitive_t *primitive, const cvy_exec_t *exec,
+                             const cvy_gemm_t *gemm, const cvy_gemm_args_t *args,
+                             cvy_gpu_launch_t *launch);
 
 #endif

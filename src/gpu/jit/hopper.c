@@ -5,15 +5,20 @@ typedef struct {
     cvy_gemm_t gemm;
     cvy_hopper_config_t config;
     cvy_gemm_args_t args;
-    cvy_gpu_tensor_t src, dst;
+
 } plan_t;
 
 _Static_assert(sizeof(plan_t) <= CVY_CONFIG_BYTES, "the plan lives in the pd");
 
 static cvy_gemm_tile_t tile_of(const cvy_hopper_config_t *c)
 {
-    return (cvy_gemm_tile_t){64 * cvy_hopper_tile_blocks(c), c->pixels, c->width,
-                             c->stage_taps > 1};
+    return (cvy_gemm_tile_t){.channels = 64 * cvy_hopper_tile_blocks(c),
+                             .pixels = c->pixels,
+                             .width = c->width,
+                             .widened = c->stage_taps > 1,
+                             .slices = 1,
+                             .store_threads = 128,
+                             .store_channels = 64};
 }
 
 static cvy_gpu_tensor_t src_tensor(const cvy_problem_t *p, const cvy_hopper_config_t *c)
@@ -21,6 +26,7 @@ static cvy_gpu_tensor_t src_tensor(const cvy_problem_t *p, const cvy_hopper_conf
     const int size = (int)cvy_dtype_size(p->src.dtype), row_bytes = 16 * c->stage_chunks;
     cvy_gpu_tensor_t t = {
         .element_bytes = size,
+        .rounds_to_tf32 = p->src.dtype == CVY_F32,
         .dims = {(uint64_t)(p->groups * p->ic)},
         .steps = {1, 1, 1, 1, 1},
         .swizzle_bytes = row_bytes,
@@ -52,16 +58,17 @@ static cvy_gpu_tensor_t src_tensor(const cvy_problem_t *p, const cvy_hopper_conf
 }
 
 /* The sets are a dimension, so that a block's surplus rows are cut off at its set's end. */
-static cvy_gpu_tensor_t dst_tensor(const plan_t *plan)
+static cvy_gpu_tensor_t dst_tensor(const cvy_problem_t *p, const plan_t *plan)
 {
+    const int size = (int)cvy_dtype_size(p->dst.dtype);
     const uint64_t set_oc = (uint64_t)plan->gemm.set_oc;
     return (cvy_gpu_tensor_t){
-        .element_bytes = 2,
+        .element_bytes = size,
         .rank = 3,
         .dims = {set_oc, (uint64_t)plan->gemm.sets, (uint64_t)plan->args.positions},
-        .strides = {2 * set_oc, plan->args.pixel_bytes},
+        .strides = {size * set_oc, plan->args.pixel_bytes},
         .steps = {1, 1, 1},
-        .swizzle_bytes = 128,
+        .swizzle_bytes = 64 * size,
         .box = {64, 1, (uint32_t)plan->config.batch_pixels},
     };
 }
@@ -88,8 +95,7 @@ static cvy_status_t init(cvy_pd_t *pd)
     TRY(cvy_gemm_plan(pd, true, &plan->gemm));
     TRY(cvy_hopper_choose(pd, &plan->gemm, &plan->config));
     TRY(cvy_gemm_fill_args(pd, &plan->gemm, tile_of(&plan->config), &plan->args));
-    plan->src = src_tensor(&pd->problem, &plan->config);
-    plan->dst = dst_tensor(plan);
+
     describe(pd, &plan->config);
     return CVY_SUCCESS;
 }
@@ -117,6 +123,7 @@ static void define_wgmma(cvy_text_t *source, const cvy_problem_t *p, int pixels)
 static void define_config(cvy_text_t *source, const plan_t *plan)
 {
     const cvy_hopper_config_t *c = &plan->config;
+    const int *classes = plan->gemm.zero_points.classes;
     const cvy_gpu_constant_t constants[] = {
         {"FEED_ROWS", CVY_FEED_ROWS},
         {"FEED_GATHER", CVY_FEED_GATHER},
@@ -134,7 +141,9 @@ static void define_config(cvy_text_t *source, const plan_t *plan)
         {"TAP_SHIFT", c->tap_shift},
         {"WHOLE_TAPS",
          c->stage_taps * c->stage_rows == 1 || c->stage_chunks == plan->gemm.form.chunks},
-        {"STAGES", c->stages},
+        {"CLASSES_D", c->lists_borders ? classes[0] : 0},
+        {"CLASSES_H", c->lists_borders ? classes[1] : 0},
+        {"CLASSES_W", c->lists_borders ? classes[2] : 0},
         {"SPLIT", c->split},
         {"PAIRED", c->paired},
         {"RESIDENT", c->resident},
@@ -146,11 +155,11 @@ static void define_config(cvy_text_t *source, const plan_t *plan)
         {"MOVES_REGISTERS", c->moves_registers},
         {"SRC_STAGE_BYTES", c->bytes.src_stage},
         {"BUFFER_BYTES", c->bytes.buffer},
-        {"WEIGHTS_AT", c->bytes.weights_at},
+
         {"BUFFERS_AT", c->bytes.buffers_at},
         {"SUMS_AT", c->bytes.sums_at},
-        {"BARRIERS_AT", c->bytes.barriers_at},
-        {"SHARED_BYTES", c->bytes.total},
+        {"BORDERS_AT", c->bytes.borders_at},
+        {"SRC_AT", c->bytes.src_at},
     };
     cvy_gpu_define_all(source, constants, COUNT_OF(constants));
 }
@@ -160,7 +169,7 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     const cvy_pd_t *pd = primitive->pd;
     const plan_t *plan = (const plan_t *)pd->config;
     const cvy_hopper_config_t *c = &plan->config;
-    cvy_text_t source = cvy_gemm_begin_source(pd, &plan->gemm, tile_of(c), 128, 64);
+    cvy_text_t source = cvy_gemm_begin_source(pd, &plan->gemm, tile_of(c));
 
     if (c->feed == CVY_FEED_GATHER)
         cvy_gemm_include_gather(&source, &pd->problem, &plan->gemm);
@@ -169,9 +178,11 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     cvy_gpu_include(&source, cvy_kernel_hopper_ptx);
     cvy_gpu_include(&source, cvy_kernel_hopper_pipeline);
     cvy_gpu_include(&source, cvy_kernel_hopper_producer);
+    cvy_gpu_include(&source, cvy_kernel_hopper_borders);
     cvy_gpu_include(&source, cvy_kernel_hopper_store);
     cvy_gpu_include(&source, cvy_kernel_hopper);
-    return cvy_gpu_create_kernel(primitive, &source, "hopper", c->bytes.total);
+    return cvy_gemm_create(primitive, &source, "hopper",
+                           cvy_gpu_traits(pd->engine)->max_shared_bytes);
 }
 
 static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *exec)
@@ -179,22 +190,28 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     const cvy_engine_t *engine = primitive->pd->engine;
     const plan_t *plan = (const plan_t *)primitive->pd->config;
     const cvy_hopper_config_t *c = &plan->config;
+    const cvy_gpu_tensor_t src = src_tensor(&primitive->pd->problem, c);
+    const cvy_gpu_tensor_t dst = dst_tensor(&primitive->pd->problem, plan);
     cvy_gpu_tensor_map_t src_map = {{0}}, dst_map = {{0}};
+    const int32_t pipeline[] = {c->stages, c->bytes.weights_at};
     cvy_gpu_launch_t launch = {
         .blocks = c->blocks,
         .threads = 128 * cvy_hopper_consumer_groups(c) + c->producer_threads,
+        .shared_bytes = c->bytes.total,
         .cluster = c->paired      ? 2
                    : c->split > 1 ? c->split
                                   : 0,
     };
 
     if (c->feed != CVY_FEED_GATHER)
-        TRY(cvy_gpu_encode_tensor_map(engine, &plan->src, exec->src, &src_map));
+        TRY(cvy_gpu_encode_tensor_map(engine, &src, exec->src, &src_map));
     if (c->store == CVY_STORE_BULK)
-        TRY(cvy_gpu_encode_tensor_map(engine, &plan->dst, exec->dst, &dst_map));
+        TRY(cvy_gpu_encode_tensor_map(engine, &dst, exec->dst, &dst_map));
     cvy_gpu_add_param(&launch, &src_map, sizeof src_map);
     cvy_gpu_add_param(&launch, &dst_map, sizeof dst_map);
-    return cvy_jit_launch(primitive, exec, &plan->args, sizeof plan->args, &launch);
+    cvy_gpu_add_param(&launch, pipeline, sizeof pipeline);
+    return cvy_gemm_launch(primitive, exec, &plan->gemm, &plan->args, &launch);
 }
 
-const cvy_impl_t cvy_gpu_jit_hopper = CVY_JIT_IMPL("jit:hopper", init, create, execute);
+const cvy_impl_t cvy_gpu_jit_hopper =
+    CVY_JIT_IMPL("jit:hopper", init, create, execute, cvy_gemm_destroy);

@@ -30,13 +30,14 @@ typedef struct {
 
     /* These follow from the above and the problem. */
     bool moves_registers; /* from the producers to the consumers */
+    bool lists_borders;   /* see kernels/hopper_borders.cl */
     int own_pixels, batch_pixels, stages;
     int steps; /* of a tile, padding included */
     int blocks;
     int64_t width, tiles;
     struct {
         int src_stage, weights_stage, buffer;
-        int weights_at, buffers_at, sums_at, barriers_at, total;
+        int buffers_at, borders_at, sums_at, src_at, weights_at, total;
     } bytes;
 } cvy_hopper_config_t;
 

@@ -9,8 +9,10 @@ static const int GATHER_SPANS[] = {32, 64, 128, 256};
 static const int SPLITS[] = {1, 2, 3, 4, 6, 8};
 
 enum {
-    MAX_STAGES = 12,
+    MAX_STAGES = 16,
+    MAX_LISTED_BORDERS = 64,
     MAX_STAGE_TAPS = 8,
+    BUFFER_BYTES = 8192,       /* of a transposing epilogue */
     MAX_HALO = 32,             /* positions */
     MAX_TMA_STEP = 8,          /* the copy engine's largest stride */
     UNIT_RESERVE = 1024,       /* shared memory that the driver keeps for each block */
@@ -78,6 +80,19 @@ static int64_t grid_width(const cvy_axis_t *w, const cvy_gpu_gemm_form_t *form, 
     return min64(w->out + halo, max64(w->out + max64(0, halo - leading_zeros), up_to_padding));
 }
 
+static bool can_transpose(const cvy_problem_t *p, const cvy_gemm_t *gemm)
+{
+    const size_t size = cvy_dtype_size(p->dst.dtype);
+    const int classes = cvy_gemm_class_count(&gemm->zero_points);
+
+    if (p->src_zero_point.dtype && gemm->zero_points.border_mask &&
+        (classes == 0 || classes > MAX_LISTED_BORDERS))
+        return false;
+    return size == (is_int8(p->src.dtype) ? 1 : 2) && !p->weights_zero_point.dtype &&
+           !cvy_gpu_has_operands(p) &&
+           cvy_gpu_channel_vector(&p->dst, p->oc, gemm->set_oc) * size == CVY_GPU_CHUNK_BYTES;
+}
+
 static int largest_divisor(int64_t n, int limit, int multiple_of)
 {
     for (int d = limit / multiple_of * multiple_of; d > 0; d -= multiple_of) {
@@ -96,6 +111,8 @@ static bool fit_registers(const search_t *s, cvy_hopper_config_t *c)
 
     if (c->store == CVY_STORE_STAGED)
         needed += 20 * c->group_blocks;
+    if (is_int8(s->p->src.dtype))
+        needed += c->store == CVY_STORE_STAGED ? 24 * c->group_blocks : 12;
     if (c->feed == CVY_FEED_GATHER) {
         const int64_t items =
             div_up(c->stage_rows * c->stage_chunks * c->span, c->producer_threads);
@@ -124,31 +141,35 @@ static bool fit_grid(const search_t *s, cvy_hopper_config_t *c)
     return c->teams == 1 || c->tiles > c->blocks;
 }
 
+/* In the order of kernels/hopper_pipeline.cl. Swizzled parts start at multiples of 1024. */
 static bool fit_shared_memory(const search_t *s, cvy_hopper_config_t *c)
 {
     const int groups = cvy_hopper_consumer_groups(c), blocks = cvy_hopper_tile_blocks(c);
     const int budget =
         (s->traits->max_shared_bytes + UNIT_RESERVE) / c->blocks_per_unit - UNIT_RESERVE;
+    const int classes = cvy_gemm_class_count(&s->gemm->zero_points);
+    const int border_table = c->lists_borders ? 256 + c->group_blocks * classes * 80 * 4 : 0;
     const int sums = c->split > 1 ? c->split * blocks * 64 * c->own_pixels * 4 : 0;
-    const int barriers = 8 * (2 * MAX_STAGES + 1);
+    const int pixel = c->store == CVY_STORE_STAGED ? (64 + 4) * 4 : 64 * (int)s->load.dst_size;
 
     c->bytes.src_stage = (int)round_up(c->stage_rows * c->stage_chunks * c->span * 16, 1024);
     c->bytes.weights_stage = blocks * cvy_hopper_step_columns(c) * 1024;
-    c->bytes.buffer = c->batch_pixels * (c->store == CVY_STORE_STAGED ? (64 + 4) * 4 : 64 * 2);
+    c->bytes.buffer = c->batch_pixels * pixel;
+    c->bytes.buffers_at = 1024;
+    c->bytes.borders_at = c->bytes.buffers_at + groups * 2 * c->bytes.buffer;
+    c->bytes.sums_at = c->bytes.borders_at + groups * border_table;
+    c->bytes.src_at = (int)round_up(c->bytes.sums_at + sums, 1024);
 
     const int64_t resident = c->resident ? (int64_t)c->steps * c->bytes.weights_stage : 0;
-    const int64_t free = budget - resident - groups * 2 * c->bytes.buffer - sums - barriers;
+    const int64_t free = budget - c->bytes.src_at - resident;
     const int64_t all_steps = div_up(c->steps, c->split) * div_up(c->tiles * c->split, c->blocks);
     const int stage = c->bytes.src_stage + (c->resident ? 0 : c->bytes.weights_stage);
 
     if (free < min64(all_steps, 2) * stage)
         return false;
     c->stages = (int)min64(min64(free / stage, MAX_STAGES), all_steps);
-    c->bytes.weights_at = c->stages * c->bytes.src_stage;
-    c->bytes.buffers_at = c->stages * stage + (int)resident;
-    c->bytes.sums_at = c->bytes.buffers_at + groups * 2 * c->bytes.buffer;
-    c->bytes.barriers_at = c->bytes.sums_at + sums;
-    c->bytes.total = c->bytes.barriers_at + barriers;
+    c->bytes.weights_at = c->bytes.src_at + c->stages * c->bytes.src_stage;
+    c->bytes.total = c->bytes.src_at + c->stages * stage + (int)resident;
     return true;
 }
 
@@ -182,13 +203,16 @@ static void vary_schedule(search_t *s, cvy_hopper_config_t c)
 
 static void vary_store(search_t *s, cvy_hopper_config_t c)
 {
+    const int batch = BUFFER_BYTES / 64 / (int)s->load.dst_size;
+
     c.store = s->transposes ? CVY_STORE_TRANSPOSED : CVY_STORE_STAGED;
-    c.batch_pixels = (int)min64(c.own_pixels, s->transposes ? 64 : 32);
+    c.lists_borders = s->transposes && s->gemm->zero_points.border_mask;
+    c.batch_pixels = (int)min64(c.own_pixels, s->transposes ? batch : 32);
     vary_schedule(s, c);
 
     if (s->transposes && s->even_dst && c.stage_taps == 1 && c.own_pixels >= 64) {
         c.store = CVY_STORE_BULK;
-        c.batch_pixels = largest_divisor(c.own_pixels, 64, 8);
+        c.batch_pixels = largest_divisor(c.own_pixels, batch, 8);
         vary_schedule(s, c);
     }
 }
@@ -292,8 +316,7 @@ cvy_status_t cvy_hopper_choose(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_hopper_
         .gemm = gemm,
         .traits = cvy_gpu_traits(pd->engine),
         .load = cvy_hopper_load(pd, gemm),
-        .transposes =
-            cvy_dtype_size(p->dst.dtype) == 2 && gemm->dst_vector == 8 && !cvy_gpu_has_operands(p),
+        .transposes = can_transpose(p, gemm),
         .even_dst =
             cvy_gemm_pixels_even(p, false, &pixel_bytes) && !cvy_gpu_splits_groups(&p->dst, p->oc),
         .ranking = {.size = sizeof *config},

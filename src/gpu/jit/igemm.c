@@ -8,12 +8,16 @@
 typedef struct {
     int channels, pixels;
     int a_fragments, b_fragments; /* a warp's share, in 16 channels and in 8 pixels */
+    int slices;                   /* of the reduction */
 } shape_t;
 
 static const shape_t SHAPES[] = {
-    {128, 256, 4, 8}, {128, 128, 4, 8}, {64, 256, 4, 8}, {128, 128, 4, 4}, {128, 64, 4, 4},
-    {64, 128, 4, 4},  {64, 128, 2, 4},  {64, 64, 2, 4},  {32, 128, 2, 4},  {64, 32, 2, 2},
-    {32, 64, 2, 2},   {16, 128, 1, 4},  {32, 32, 1, 2},  {16, 64, 1, 2},
+    {128, 256, 4, 8, 1}, {128, 128, 4, 8, 1}, {64, 256, 4, 8, 1}, {128, 128, 4, 4, 1},
+    {128, 64, 4, 4, 1},  {64, 128, 4, 4, 1},  {64, 128, 2, 4, 1}, {64, 64, 2, 4, 1},
+    {32, 128, 2, 4, 1},  {64, 32, 2, 2, 1},   {32, 64, 2, 2, 1},  {16, 128, 1, 4, 1},
+    {32, 32, 1, 2, 1},   {16, 64, 1, 2, 1},   {128, 64, 4, 4, 2}, {64, 64, 4, 4, 2},
+    {64, 64, 4, 4, 4},   {64, 32, 4, 4, 4},   {64, 32, 4, 4, 8},  {32, 32, 2, 4, 4},
+    {32, 32, 2, 4, 8},   {32, 16, 2, 2, 8},
 };
 
 enum {
@@ -38,19 +42,25 @@ _Static_assert(sizeof(plan_t) <= CVY_CONFIG_BYTES, "the plan lives in the pd");
 
 static int thread_count(shape_t s)
 {
-    return 32 * (s.channels / (16 * s.a_fragments)) * (s.pixels / (8 * s.b_fragments));
+    return 32 * (s.channels / (16 * s.a_fragments)) * (s.pixels / (8 * s.b_fragments)) * s.slices;
 }
 
 static int shared_bytes(const config_t *c)
 {
     const shape_t s = c->shape;
     const int stage = 16 * (c->stage_chunks * s.channels + (c->stage_chunks + 1) * s.pixels);
-    return (int)max64(c->stages * stage, 4 * s.pixels * (s.channels + 4));
+    return (int)max64(c->stages * stage, 4 * s.slices * s.pixels * (s.channels + 4));
 }
 
 static int piece_bytes(const cvy_problem_t *p, const plan_t *plan)
 {
     return plan->gemm.src_vector * (int)cvy_dtype_size(p->src.dtype);
+}
+
+/* Whether the FMA step widens its operands, which takes registers and code. */
+static bool unpacks(const cvy_problem_t *p, const plan_t *plan)
+{
+    return !plan->mma && p->src.dtype != CVY_F32;
 }
 
 static int held_registers(const cvy_problem_t *p, const plan_t *plan, const config_t *c)
@@ -84,7 +94,7 @@ static double predict(const cvy_pd_t *pd, const plan_t *plan, const config_t *c)
     const double busy = fmax(products + 0.5 * fragment_loads + pieces / 16, loads);
     const double exposed = held_registers(p, plan, c) ? latency : latency / (c->stages - 1);
     const double step = fmax(busy + barrier / together, (exposed + busy / 2) / together);
-    const double store = s.channels * s.pixels / 8.0;
+    const double store = s.channels * s.pixels * (3 + s.slices) / 32.0;
 
     return per_unit * (steps * step + store / 2 + (2 * latency + store / 2) / together);
 }
@@ -94,10 +104,14 @@ static void offer(cvy_ranking_t *ranking, const cvy_pd_t *pd, const plan_t *plan
     const cvy_gpu_traits_t *traits = cvy_gpu_traits(pd->engine);
     const int threads = thread_count(c.shape), held = held_registers(&pd->problem, plan, &c);
     const int accumulators = 4 * c.shape.a_fragments * c.shape.b_fragments;
-    const int registers = accumulators * (plan->mma ? 5 : 6) / 4 + held + OTHER_REGISTERS;
+    const int registers = accumulators * (plan->mma ? 5 : 6) / 4 + held + OTHER_REGISTERS +
+                          (unpacks(&pd->problem, plan) ? 16 * c.shape.a_fragments : 0);
 
     if (threads > traits->max_threads || shared_bytes(&c) > traits->max_shared_bytes ||
         held > MAX_HELD_REGISTERS || registers > 255 || (!plan->mma && accumulators > 64))
+        return;
+    if (c.stage_chunks < c.shape.slices * (plan->mma ? 2 : 1) ||
+        c.shape.pixels * c.stage_chunks < threads)
         return;
     /* A processor gains nothing from large tiles, and is slow to compile them. */
     if (traits->is_cpu && accumulators > 32)
@@ -110,7 +124,12 @@ static void offer(cvy_ranking_t *ranking, const cvy_pd_t *pd, const plan_t *plan
 static cvy_gemm_tile_t tile_of(const cvy_problem_t *p, const plan_t *plan)
 {
     const shape_t s = plan->config.shape;
-    return (cvy_gemm_tile_t){s.channels, s.pixels, p->axis[2].out, false};
+    return (cvy_gemm_tile_t){.channels = s.channels,
+                             .pixels = s.pixels,
+                             .width = p->axis[2].out,
+                             .slices = s.slices,
+                             .store_threads = thread_count(s),
+                             .store_channels = s.channels};
 }
 
 static cvy_status_t init(cvy_pd_t *pd, bool mma)
@@ -126,15 +145,16 @@ static cvy_status_t init(cvy_pd_t *pd, bool mma)
     plan->async = traits->sm >= 80;
     TRY(cvy_gemm_plan(pd, matrix_form, &plan->gemm));
     for (int i = 0; i < COUNT_OF(SHAPES); i++) {
-        for (int chunks = 4; chunks <= 8; chunks *= 2) {
+        for (int chunks = 4; chunks <= (SHAPES[i].slices > 1 ? 16 : 8); chunks *= 2) {
             const int64_t steps = div_up(plan->gemm.row_chunks, chunks);
             for (int stages = 2; stages <= (plan->async ? min64(4, steps + 1) : 2); stages++)
                 offer(&ranking, pd, plan, (config_t){SHAPES[i], chunks, stages, 0});
         }
     }
     TRY(cvy_ranking_pick(&ranking, pd, &plan->config));
-    cvy_pd_describe(pd, "%dx%dx%d_w%d_s%d", c->shape.channels, c->shape.pixels,
-                    16 * c->stage_chunks, thread_count(c->shape) / 32, c->stages);
+    cvy_pd_describe(pd, "%dx%dx%d_w%dx%d_s%d", c->shape.channels, c->shape.pixels,
+                    16 * c->stage_chunks, thread_count(c->shape) / 32 / c->shape.slices,
+                    c->shape.slices, c->stages);
     return cvy_gemm_fill_args(pd, &plan->gemm, tile_of(&pd->problem, plan), &plan->args);
 }
 
@@ -156,8 +176,8 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     const cvy_problem_t *p = &pd->problem;
     const plan_t *plan = (const plan_t *)pd->config;
     const config_t *c = &plan->config;
-    cvy_text_t source = cvy_gemm_begin_source(pd, &plan->gemm, tile_of(p, plan),
-                                              thread_count(c->shape), c->shape.channels);
+    const cvy_gpu_traits_t *traits = cvy_gpu_traits(pd->engine);
+    cvy_text_t source = cvy_gemm_begin_source(pd, &plan->gemm, tile_of(p, plan));
 
     cvy_gemm_include_gather(&source, p, &plan->gemm);
     cvy_gpu_define(&source, "A_TYPE", plan->gemm.form.dtype);
@@ -169,15 +189,18 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     cvy_gpu_define(&source, "BLOCKS_PER_UNIT", c->blocks_per_unit);
     cvy_gpu_define(&source, "SHARED_BYTES", shared_bytes(c));
     cvy_text_append(&source, "#define UNROLL_STEPS %s\n",
-                    cvy_gpu_traits(pd->engine)->is_cpu ? "NO_UNROLL" : "UNROLL");
+                    !traits->is_cpu && !unpacks(p, plan) ? "UNROLL" : "NO_UNROLL");
     if (plan->mma) {
         const cvy_gemm_ptx_t t = cvy_gemm_ptx_types(p);
         cvy_text_append(&source, "#define MMA \"mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s\"\n",
                         t.k, t.acc, t.weights, t.src, t.acc);
     }
+    if (is_int8(p->src.dtype) && traits->sm >= 61)
+        cvy_text_append(&source, "#define DP4A \"dp4a.%c32.%c32\"\n",
+                        p->weights.dtype == CVY_S8 ? 's' : 'u', p->src.dtype == CVY_S8 ? 's' : 'u');
     cvy_gpu_include(&source, cvy_kernel_matrix_step);
     cvy_gpu_include(&source, cvy_kernel_igemm);
-    return cvy_gpu_create_kernel(primitive, &source, "igemm", shared_bytes(c));
+    return cvy_gemm_create(primitive, &source, "igemm", shared_bytes(c));
 }
 
 static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *exec)
@@ -186,8 +209,10 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     cvy_gpu_launch_t launch = {.blocks = plan->args.tile_count,
                                .threads = thread_count(plan->config.shape)};
 
-    return cvy_jit_launch(primitive, exec, &plan->args, sizeof plan->args, &launch);
+    return cvy_gemm_launch(primitive, exec, &plan->gemm, &plan->args, &launch);
 }
 
-const cvy_impl_t cvy_gpu_jit_mma = CVY_JIT_IMPL("jit:mma", init_mma, create, execute);
-const cvy_impl_t cvy_gpu_jit_fma = CVY_JIT_IMPL("jit:fma", init_fma, create, execute);
+const cvy_impl_t cvy_gpu_jit_mma =
+    CVY_JIT_IMPL("jit:mma", init_mma, create, execute, cvy_gemm_destroy);
+const cvy_impl_t cvy_gpu_jit_fma =
+    CVY_JIT_IMPL("jit:fma", init_fma, create, execute, cvy_gemm_destroy);

@@ -27,16 +27,17 @@ void cvy_jit_define_window(cvy_text_t *source, const cvy_problem_t *p)
     }
 }
 
-cvy_status_t cvy_jit_launch(const cvy_primitive_t *primitive, const cvy_exec_t *exec,
-                            const void *args, size_t args_size, cvy_gpu_launch_t *launch)
+cvy_status_t cvy_jit_launch(const cvy_pd_t *pd, const cvy_gpu_kernel_t *kernel,
+                            const cvy_exec_t *exec, const void *args, size_t args_size,
+                            cvy_gpu_launch_t *launch)
 {
     cvy_gpu_epilogue_args_t epilogue;
 
-    launch->overlaps = cvy_gpu_can_overlap(primitive->pd->engine);
+    launch->overlaps = cvy_gpu_can_overlap(pd->engine);
     cvy_gpu_add_buffer(launch, &exec->src);
     cvy_gpu_add_buffer(launch, &exec->weights);
     cvy_gpu_add_buffer(launch, &exec->dst);
     cvy_gpu_add_param(launch, args, args_size);
-    cvy_gpu_add_epilogue(launch, &epilogue, &primitive->pd->problem, exec);
-    return cvy_gpu_launch(exec->stream, primitive->state, launch);
+    cvy_gpu_add_epilogue(launch, &epilogue, &pd->problem, exec);
+    return cvy_gpu_launch(exec->stream, kernel, launch);
 }

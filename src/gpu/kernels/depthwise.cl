@@ -12,23 +12,70 @@ typedef struct {
 #define ROWS ((TILE_H - 1) * STRIDE_H + (KERNEL_H - 1) * SPACING_H + 1)
 #define COLUMNS ((TILE_W - 1) * STRIDE_W + (KERNEL_W - 1) * SPACING_W + 1)
 
-#if IS_INTEGER(SRC_TYPE)
-#define to_acc(type, bits, zero_point) ((int)((u32)bits_to_int(type, bits) - (u32)(zero_point)))
-#define multiply_add(a, b, c) ((int)((u32)(a) * (u32)(b) + (u32)(c)))
+/* int8 is multiplied as floats, which is exact while the zero points lie in their types' ranges:
+ * then there are at most 256 products of at most 255 * 255. */
+typedef struct {
+    Vector padding;
+    float offset[VECTOR];
+} Decoder;
+
+/* A byte at the low end of 2^23's mantissa gives 2^23 more than its unsigned value. */
+DEVICE float biased(int type, Vector v, int i)
+{
+    const u32 word = v.word[i / 4] ^ (type == S8 ? 0x80808080u : 0u);
+#if SM
+    u32 bits;
+    asm("prmt.b32 %0, %1, 0x4b000000, %2;" : "=r"(bits) : "r"(word), "r"(0x7440 + i % 4));
+    return __uint_as_float(bits);
 #else
-#define to_acc(type, bits, zero_point) bits_to_float(type, bits)
-#define multiply_add fmaf
+    return __uint_as_float(0x4b000000u | (word >> i % 4 * 8 & 0xffu));
 #endif
+}
+
+DEVICE float decode(int type, const Decoder *d, Vector v, int i)
+{
+    return IS_INTEGER(type) ? biased(type, v, i) - d->offset[i]
+                            : bits_to_float(type, vector_bits(type, v, i));
+}
+
+/* Returns whether the zero points are in range. */
+DEVICE bool open_decoder(const Epilogue *e, int which, int zero_point_type, int type, int channel,
+                         Decoder *d)
+{
+    bool in_range = true;
+
+    d->padding = zero_vector();
+    UNROLL
+    for (int c = 0; IS_INTEGER(type) && c < VECTOR; c++) {
+        const int zero_point = load_zero_point(e, which, zero_point_type, channel + c);
+        in_range &= zero_point == bits_to_int(type, zero_point);
+        d->padding.word[c / 4] |= ((u32)zero_point & 0xffu) << c % 4 * 8;
+        d->offset[c] = biased(type, d->padding, c);
+    }
+    return in_range;
+}
+
+/* The compiler would load over the padding, and so wait for the zero point before each load. */
+DEVICE u32 select_late(bool inside, u32 loaded, u32 padding)
+{
+#if SM
+    asm("{.reg .pred p; setp.ne.b32 p, %2, 0; selp.b32 %0, %0, %1, p;}"
+        : "+r"(loaded)
+        : "r"(padding), "r"((int)inside));
+    return loaded;
+#else
+    return inside ? loaded : padding;
+#endif
+}
 
 typedef struct {
     int batch, channel, axis[3]; /* of the thread's first output */
-    int src_zero_points[VECTOR], weights_zero_points[VECTOR];
-    acc_t acc[TILE_H][TILE_W][VECTOR];
+    Decoder src, weights;
+    float acc[TILE_H][TILE_W][VECTOR];
 } Work;
 
-/* Padding gives 0, which is what an int8 zero point there would come to. */
 DEVICE void load_row(const Depthwise *a, const Work *w, GLOBAL const char *row, bool row_inside,
-                     int first, acc_t x[COLUMNS][VECTOR])
+                     int first, float x[COLUMNS][VECTOR])
 {
     UNROLL
     for (int i = 0; i < COLUMNS; i++) {
@@ -38,14 +85,16 @@ DEVICE void load_row(const Depthwise *a, const Work *w, GLOBAL const char *row, 
             v = load_vector(VECTOR * SIZE_OF(SRC_TYPE),
                             row + (s64)i * SRC_STRIDE_W * SIZE_OF(SRC_TYPE));
         UNROLL
+        for (int j = 0; SRC_ZERO_POINT_TYPE != UNDEF && 4 * j < VECTOR; j++)
+            v.word[j] = select_late(inside, v.word[j], w->src.padding.word[j]);
+        UNROLL
         for (int c = 0; c < VECTOR; c++)
-            x[i][c] =
-                to_acc(SRC_TYPE, vector_bits(SRC_TYPE, v, c), inside ? w->src_zero_points[c] : 0);
+            x[i][c] = decode(SRC_TYPE, &w->src, v, c);
     }
 }
 
-DEVICE void load_taps(const Depthwise *a, const Work *w, GLOBAL const char *weights, int row,
-                      acc_t taps[KERNEL_W][VECTOR])
+DEVICE void load_taps(const Work *w, GLOBAL const char *weights, int row,
+                      float taps[KERNEL_W][VECTOR])
 {
     UNROLL
     for (int kw = 0; kw < KERNEL_W; kw++) {
@@ -54,21 +103,19 @@ DEVICE void load_taps(const Depthwise *a, const Work *w, GLOBAL const char *weig
                         weights + (s64)(row * KERNEL_W + kw) * PITCH * SIZE_OF(WEIGHTS_TYPE));
         UNROLL
         for (int c = 0; c < VECTOR; c++)
-            taps[kw][c] =
-                to_acc(WEIGHTS_TYPE, vector_bits(WEIGHTS_TYPE, v, c), w->weights_zero_points[c]);
+            taps[kw][c] = decode(WEIGHTS_TYPE, &w->weights, v, c);
     }
 }
 
-DEVICE void accumulate_row(acc_t acc[TILE_W][VECTOR], acc_t x[COLUMNS][VECTOR],
-                           acc_t taps[KERNEL_W][VECTOR])
+DEVICE void accumulate_row(float acc[TILE_W][VECTOR], float x[COLUMNS][VECTOR],
+                           float taps[KERNEL_W][VECTOR])
 {
     UNROLL
     for (int kw = 0; kw < KERNEL_W; kw++) {
         UNROLL
         for (int i = 0; i < TILE_W * VECTOR; i++) {
             const int ow = i / VECTOR, c = i % VECTOR;
-            acc[ow][c] =
-                multiply_add(x[ow * STRIDE_W + kw * SPACING_W][c], taps[kw][c], acc[ow][c]);
+            acc[ow][c] = fmaf(x[ow * STRIDE_W + kw * SPACING_W][c], taps[kw][c], acc[ow][c]);
         }
     }
 }
@@ -81,10 +128,10 @@ DEVICE void accumulate_plane(const Depthwise *a, Work *w, GLOBAL const char *pla
     const s64 row_bytes = a->src.axis[1] * SIZE_OF(SRC_TYPE);
     GLOBAL const char *corner =
         plane + top * row_bytes + (s64)left * SRC_STRIDE_W * SIZE_OF(SRC_TYPE);
-    acc_t x[COLUMNS][VECTOR];
+    float x[COLUMNS][VECTOR];
 
 #if UNROLLS_ROWS
-    acc_t taps[KERNEL_H][KERNEL_W][VECTOR];
+    float taps[KERNEL_H][KERNEL_W][VECTOR];
     UNROLL
     for (int row = 0; row < ROWS; row++) {
         load_row(a, w, corner + row * row_bytes, (u32)(top + row) < (u32)a->in[1], left, x);
@@ -94,18 +141,18 @@ DEVICE void accumulate_plane(const Depthwise *a, Work *w, GLOBAL const char *pla
             if (reach < 0 || reach % SPACING_H || kh >= KERNEL_H)
                 continue;
             if (oh == 0)
-                load_taps(a, w, weights, kh, taps[kh]);
+                load_taps(w, weights, kh, taps[kh]);
             accumulate_row(w->acc[oh], x, taps[kh]);
         }
     }
 #else
-    acc_t taps[KERNEL_W][VECTOR];
+    float taps[KERNEL_W][VECTOR];
     NO_UNROLL
     for (int kh = 0; kh < KERNEL_H; kh++) {
         if ((u32)(top + kh * SPACING_H) >= (u32)a->in[1])
             continue;
         load_row(a, w, corner + kh * SPACING_H * row_bytes, true, left, x);
-        load_taps(a, w, weights, kh, taps);
+        load_taps(w, weights, kh, taps);
         accumulate_row(w->acc[0], x, taps);
     }
 #endif
@@ -129,10 +176,41 @@ DEVICE void store_tile(const Depthwise *a, const Epilogue *e, const Work *w,
         load_operands(e, at, VECTOR, operands);
         UNROLL
         for (int c = 0; c < VECTOR; c++)
-            y[c] = finish(e, channels[c], w->acc[oh][ow][c], operands + c);
+            y[c] = finish_whole(e, channels[c], w->acc[oh][ow][c], operands + c);
         store_vector(VECTOR * SIZE_OF(DST_TYPE),
                      dst + (oh * a->dst.axis[1] + (s64)ow * DST_STRIDE_W) * SIZE_OF(DST_TYPE),
                      floats_to_vector(STORE_TYPE, y, VECTOR));
+    }
+}
+
+/* The whole tile again, modulo 2^32, for zero points that no quantizer would give. */
+DEVICE void convolve_in_integers(const Depthwise *a, const Epilogue *e, const Work *w,
+                                 GLOBAL const char *src, GLOBAL const char *weights,
+                                 GLOBAL char *dst)
+{
+    NO_UNROLL
+    for (int i = 0; i < TILE_H * TILE_W * VECTOR; i++) {
+        const int oh = w->axis[1] + i / VECTOR / TILE_W, ow = w->axis[2] + i / VECTOR % TILE_W;
+        const Site at = {w->batch, w->channel + i % VECTOR, {w->axis[0], oh, ow}};
+        u32 sum = 0;
+
+        if (oh >= a->out[1] || ow >= a->out[2])
+            continue;
+        NO_UNROLL
+        for (int tap = 0; tap < KERNEL_D * KERNEL_H * KERNEL_W; tap++) {
+            const int d = w->axis[0] * STRIDE_D + tap / KERNEL_W / KERNEL_H * SPACING_D - a->pad[0];
+            const int h = oh * STRIDE_H + tap / KERNEL_W % KERNEL_H * SPACING_H - a->pad[1];
+            const int x = ow * STRIDE_W + tap % KERNEL_W * SPACING_W - a->pad[2];
+            if ((u32)d < (u32)a->in[0] && (u32)h < (u32)a->in[1] && (u32)x < (u32)a->in[2])
+                sum += ((u32)load_int(SRC_TYPE, src,
+                                      element_index(a->src, at.batch, at.channel, 0, d, h, x)) -
+                        (u32)src_zero_point(e, at.channel)) *
+                       ((u32)load_int(WEIGHTS_TYPE, weights, (s64)tap * PITCH + at.channel) -
+                        (u32)weights_zero_point(e, at.channel));
+        }
+        store_float(STORE_TYPE, dst,
+                    element_index(a->dst, at.batch, at.channel, 0, at.axis[0], oh, ow),
+                    finish_site(e, bits_to_acc(sum), at));
     }
 }
 
@@ -160,11 +238,12 @@ depthwise(BUFFER(src), BUFFER(weights), BUFFER(dst), const Depthwise args, EPILO
     if (!exists)
         return;
     UNROLL
-    for (int c = 0; c < VECTOR; c++) {
+    for (int c = 0; c < VECTOR; c++)
         channels[c] = load_channel(e, w.channel + c);
-        w.src_zero_points[c] = src_zero_point(e, w.channel + c);
-        w.weights_zero_points[c] = weights_zero_point(e, w.channel + c);
-    }
+    const bool in_range =
+        open_decoder(e, SRC_ZERO_POINT, SRC_ZERO_POINT_TYPE, SRC_TYPE, w.channel, &w.src) &
+        open_decoder(e, WEIGHTS_ZERO_POINT, WEIGHTS_ZERO_POINT_TYPE, WEIGHTS_TYPE, w.channel,
+                     &w.weights);
     NO_UNROLL
     for (int kd = 0; kd < KERNEL_D; kd++) {
         const int id = w.axis[0] * STRIDE_D + kd * SPACING_D - a.pad[0];
@@ -174,5 +253,9 @@ depthwise(BUFFER(src), BUFFER(weights), BUFFER(dst), const Depthwise args, EPILO
             accumulate_plane(&a, &w, ADDRESS(src) + plane * SIZE_OF(SRC_TYPE),
                              ADDRESS(weights) + taps * SIZE_OF(WEIGHTS_TYPE));
     }
-    store_tile(&a, e, &w, channels, ADDRESS(dst));
+    /* Asked only now, so that no load waits for the zero points' own. */
+    if (in_range)
+        store_tile(&a, e, &w, channels, ADDRESS(dst));
+    else
+        convolve_in_integers(&a, e, &w, ADDRESS(src), ADDRESS(weights), ADDRESS(dst));
 }

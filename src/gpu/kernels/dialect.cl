@@ -92,6 +92,12 @@ typedef struct {
     s64 batch, group, channel, axis[3];
 } Strides;
 
+DEVICE s64 element_index(Strides s, s64 batch, s64 group, s64 channel, s64 d, s64 h, s64 w)
+{
+    return batch * s.batch + group * s.group + channel * s.channel + d * s.axis[0] + h * s.axis[1] +
+           w * s.axis[2];
+}
+
 /* Division of 0 <= n < 2^31 by a run-time constant; see cvy_gpu_divisor. */
 typedef struct {
     int value;

@@ -159,18 +159,14 @@ DEVICE void load_operands(const Epilogue *e, Site at, int count, Operands *to)
     EACH_OPERAND(LOAD_OPERAND)
 }
 
-DEVICE float finish(const Epilogue *e, Channel c, acc_t acc, const Operands *operands)
-{
-    if (STORES_ACCUMULATOR)
-        return __uint_as_float(acc_to_bits(acc));
+#define HAS_INTEGER_BIAS (BIAS_TYPE == S32 && IS_INTEGER(SRC_TYPE))
 
-    float x;
-    if (BIAS_TYPE == S32 && IS_INTEGER(SRC_TYPE))
-        x = (float)(int)(acc_to_bits(acc) + c.bias) * c.scale;
-    else if (BIAS_TYPE != UNDEF)
-        x = fmaf((float)acc, c.scale, bits_to_float(BIAS_TYPE, c.bias));
+DEVICE float finish_float(const Epilogue *e, Channel c, float x, const Operands *operands)
+{
+    if (BIAS_TYPE == UNDEF || HAS_INTEGER_BIAS)
+        x *= c.scale;
     else
-        x = (float)acc * c.scale;
+        x = fmaf(x, c.scale, bits_to_float(BIAS_TYPE, c.bias));
 
 #define APPLY_STEP(step, operand, type, formula)                                                   \
     {                                                                                              \
@@ -184,6 +180,22 @@ DEVICE float finish(const Epilogue *e, Channel c, acc_t acc, const Operands *ope
     if (DST_ZERO_POINT_TYPE != UNDEF)
         return fmaf(x, c.inverse_dst_scale, c.dst_zero_point);
     return x * c.inverse_dst_scale;
+}
+
+DEVICE float finish(const Epilogue *e, Channel c, acc_t acc, const Operands *operands)
+{
+    if (STORES_ACCUMULATOR)
+        return __uint_as_float(acc_to_bits(acc));
+    return finish_float(
+        e, c, HAS_INTEGER_BIAS ? (float)(int)(acc_to_bits(acc) + c.bias) : (float)acc, operands);
+}
+
+/* For a kernel that accumulates int8, too, in a float, exactly. */
+DEVICE float finish_whole(const Epilogue *e, Channel c, float acc, const Operands *operands)
+{
+    if (STORES_ACCUMULATOR || HAS_INTEGER_BIAS)
+        return finish(e, c, (acc_t)acc, operands);
+    return finish_float(e, c, acc, operands);
 }
 
 /* The whole epilogue of one element. */

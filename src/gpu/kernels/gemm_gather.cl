@@ -71,7 +71,7 @@ DEVICE Gathered gather_chunk(const Gemm *g, Window window, Column k, bool wanted
     return chunk;
 }
 
-DEVICE uint4 join_pieces(const Gathered *chunk)
+DEVICE Vector join_pieces(const Gathered *chunk)
 {
     Vector v = zero_vector();
     UNROLL
@@ -80,5 +80,5 @@ DEVICE uint4 join_pieces(const Gathered *chunk)
         for (int j = 0; j * 4 < PIECE_BYTES; j++)
             v.word[i * PIECE_BYTES / 4 + j] += chunk->piece[i].word[j] << (i * PIECE_BYTES % 4 * 8);
     }
-    return from_vector(v);
+    return v;
 }

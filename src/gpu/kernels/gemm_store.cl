@@ -6,14 +6,19 @@
 #define CHANNEL_THREADS (STORE_CHANNELS / THREAD_CHANNELS)
 #define PIXEL_THREADS (STORE_THREADS / CHANNEL_THREADS)
 
-/* A warp's 16 x 8 fragment, as the matrix units hold it: lane l has the rows l / 4 and l / 4 + 8 of
- * the columns l % 4 * 2 and the next. */
-DEVICE void stage_fragment(LOCAL u32 *staged, int channel, int pixel, int lane, const acc_t *acc)
+/* A warp's 16 x 8 fragment is as the matrix units hold it: lane l has the rows l / 4 and l / 4 + 8
+ * of the columns l % 4 * 2 and the next. This is the channel in one of those rows. */
+DEVICE int fragment_channel(u32 lane, int row)
 {
-    LOCAL u32 *at = staged + (pixel + lane % 4 * 2) * STAGE_PITCH + channel + lane / 4;
+    return IS_INTEGER(SRC_TYPE) ? lane / 4 * 2 + row : lane / 4 + row * 8;
+}
+
+DEVICE void stage_fragment(LOCAL u32 *staged, int channel, int pixel, u32 lane, const acc_t *acc)
+{
+    LOCAL u32 *at = staged + (pixel + lane % 4 * 2) * STAGE_PITCH + channel;
     UNROLL
     for (int i = 0; i < 4; i++)
-        at[i % 2 * STAGE_PITCH + i / 2 * 8] = acc_to_bits(acc[i]);
+        at[i % 2 * STAGE_PITCH + fragment_channel(lane, i / 2)] = acc_to_bits(acc[i]);
 }
 
 /* Returns whether a position is a pixel of dst, and moves `address` there from the first pixel. */
@@ -45,10 +50,19 @@ typedef struct {
     int pixel, staged_channel;
     int channel, count; /* the first over all groups, and how many exist */
     Channel values[THREAD_CHANNELS];
+    const ZeroPoints *z;
+    u32 interior_shares[THREAD_CHANNELS], weights_zero_points[THREAD_CHANNELS];
 } Writer;
 
+/* Any that exists, in place of one that does not. */
+DEVICE int loaded_channel(const Writer *w, int i)
+{
+    return i / DST_VECTOR * DST_VECTOR < w->count ? w->channel + i : 0;
+}
+
 /* Call it early: it loads the channels' values. */
-DEVICE Writer open_writer(const Gemm *g, const Epilogue *e, int set, int first_channel, u32 thread)
+DEVICE Writer open_writer(const Gemm *g, const Epilogue *e, const ZeroPoints *z, int set,
+                          int first_channel, u32 thread)
 {
     Writer w;
     w.pixel = DST_CHANNELS_LAST ? thread / CHANNEL_THREADS : thread % PIXEL_THREADS;
@@ -56,9 +70,14 @@ DEVICE Writer open_writer(const Gemm *g, const Epilogue *e, int set, int first_c
         (DST_CHANNELS_LAST ? thread % CHANNEL_THREADS : thread / PIXEL_THREADS) * THREAD_CHANNELS;
     w.channel = set * g->set_oc + first_channel + w.staged_channel;
     w.count = g->set_oc - first_channel - w.staged_channel;
+    w.z = z;
     UNROLL
-    for (int i = 0; i < THREAD_CHANNELS; i++)
-        w.values[i] = load_channel(e, i / DST_VECTOR * DST_VECTOR < w.count ? w.channel + i : 0);
+    for (int i = 0; i < THREAD_CHANNELS; i++) {
+        const int channel = loaded_channel(&w, i);
+        w.values[i] = load_channel(e, channel);
+        w.interior_shares[i] = src_share(g, e, z, all_taps(g), channel);
+        w.weights_zero_points[i] = weights_zero_point(e, channel);
+    }
     return w;
 }
 
@@ -67,6 +86,46 @@ DEVICE Site site_at(const Gemm *g, int position, int channel)
     const Point at = point_at(g, position);
     const Site site = {at.batch, channel, {at.axis[0], at.axis[1], at.axis[2]}};
     return site;
+}
+
+DEVICE void subtract_zero_points(const Gemm *g, const Epilogue *e, const Writer *w, int position,
+                                 acc_t *acc)
+{
+    const Point window = window_at(g, position);
+    const Taps taps = taps_inside(g, w->z, window);
+    u32 shares[THREAD_CHANNELS], sum = 0;
+
+    UNROLL
+    for (int i = 0; i < THREAD_CHANNELS; i++)
+        shares[i] = w->interior_shares[i];
+    if (!is_interior(g, taps)) {
+        UNROLL
+        for (int i = 0; i < THREAD_CHANNELS; i++)
+            shares[i] = src_share(g, e, w->z, taps, loaded_channel(w, i));
+    }
+    UNROLL
+    for (int i = 0; i < THREAD_CHANNELS; i++) {
+        if (HAS_WEIGHTS_ZERO_POINT && (i == 0 || MERGED))
+            sum = window_sum(g, w->z, window, taps, loaded_channel(w, i));
+        acc[i] = subtract_share(acc[i], shares[i] + w->weights_zero_points[i] * sum);
+    }
+}
+
+/* The reduction may have been staged in SLICES, a tile apart. */
+DEVICE void sum_slices(LOCAL const u32 *staged, acc_t *acc)
+{
+    UNROLL
+    for (int slice = 0; slice < SLICES; slice++) {
+        UNROLL
+        for (int c = 0; c < THREAD_CHANNELS; c += 4) {
+            const Vector v =
+                to_vector(*(LOCAL const uint4 *)(staged + slice * TILE_PIXELS * STAGE_PITCH + c));
+            UNROLL
+            for (int i = 0; i < 4; i++)
+                acc[c + i] =
+                    slice ? add_acc(acc[c + i], bits_to_acc(v.word[i])) : bits_to_acc(v.word[i]);
+        }
+    }
 }
 
 /* Finishes and stores the staged `pixels`, the first of which is at `position`. */
@@ -89,14 +148,9 @@ DEVICE void write_staged(const Gemm *g, const Epilogue *e, const Writer *w, GLOB
                 load_operands(e, site_at(g, position + pixel, w->channel + c), DST_VECTOR,
                               operands + c);
         }
-        UNROLL
-        for (int c = 0; c < THREAD_CHANNELS; c += 4) {
-            const Vector v = to_vector(
-                *(LOCAL const uint4 *)(staged + pixel * STAGE_PITCH + w->staged_channel + c));
-            UNROLL
-            for (int i = 0; i < 4; i++)
-                acc[c + i] = bits_to_acc(v.word[i]);
-        }
+        sum_slices(staged + pixel * STAGE_PITCH + w->staged_channel, acc);
+        if (HAS_SRC_ZERO_POINT || HAS_WEIGHTS_ZERO_POINT)
+            subtract_zero_points(g, e, w, position + pixel, acc);
         UNROLL
         for (int c = 0; c < THREAD_CHANNELS; c += DST_VECTOR) {
             float x[DST_VECTOR];

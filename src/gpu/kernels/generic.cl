@@ -14,12 +14,6 @@ typedef struct {
 
 #define SHAPE_PARAMS BUFFER(src), BUFFER(weights), BUFFER(dst), const Shape shape, const s64 items
 
-DEVICE s64 element_index(Strides s, s64 batch, s64 group, s64 channel, s64 d, s64 h, s64 w)
-{
-    return batch * s.batch + group * s.group + channel * s.channel + d * s.axis[0] + h * s.axis[1] +
-           w * s.axis[2];
-}
-
 /* The indices first, first + step ... below end, and the position in src that each one meets. */
 typedef struct {
     s64 first, end, step, position, advance;

@@ -46,7 +46,7 @@ DEVICE void multiply_stage(acc_t acc[GROUP_BLOCKS][ACC_COUNT], u32 weights, u32 
     commit_wgmma();
 }
 
-DEVICE void release_stage(u32 shared, u32 stage, u32 lane)
+DEVICE void release_stage(Shared shared, u32 stage, u32 lane)
 {
     if (PAIRED && lane < 2)
         arrive_in_block(empty_barrier(shared, stage), lane);
@@ -67,33 +67,33 @@ DEVICE void pin(acc_t acc[GROUP_BLOCKS][ACC_COUNT])
 /* Block r of the cluster finishes the r-th run of OWN_PIXELS. Every block sends it that part of its
  * sums, and it adds them in the order of their ranks, into the start of acc. Returns whether this
  * block has such a run. Partial sums are [rank][channel block][fragment][thread]. */
-DEVICE bool reduce_in_cluster(acc_t acc[GROUP_BLOCKS][ACC_COUNT], const uint4 *memory, u32 shared,
-                              u32 first_block, u32 thread)
+DEVICE bool reduce_in_cluster(acc_t acc[GROUP_BLOCKS][ACC_COUNT], Shared shared, u32 first_block,
+                              u32 thread)
 {
     const u32 rank = (u32)BLOCK_ID % SPLIT, per_rank = TILE_BLOCKS * OWN_FRAGMENTS * 128;
     const u32 mine = SUMS_AT / 16 + first_block * OWN_FRAGMENTS * 128 + thread;
 
     UNROLL
     for (int owner = 0; owner < TILE_PIXELS / OWN_PIXELS; owner++) {
-        const u32 there = in_block(shared, owner);
+        const u32 there = in_block(shared.address, owner);
         UNROLL
         for (int i = 0; i < GROUP_BLOCKS * OWN_FRAGMENTS; i++) {
             const acc_t *x =
                 acc[i / OWN_FRAGMENTS] + 4 * (owner * OWN_FRAGMENTS + i % OWN_FRAGMENTS);
-            send(there + 16 * (mine + rank * per_rank + i * 128), sums_barrier(there),
+            send(there + 16 * (mine + rank * per_rank + i * 128), there + SUMS_BARRIER_AT,
                  acc_to_bits(x[0]), acc_to_bits(x[1]), acc_to_bits(x[2]), acc_to_bits(x[3]));
         }
     }
     if (rank >= TILE_PIXELS / OWN_PIXELS)
         return false;
 
-    await_barrier(sums_barrier(shared), 0);
+    await_barrier(shared.address + SUMS_BARRIER_AT, 0);
     UNROLL
     for (int i = 0; i < GROUP_BLOCKS * OWN_FRAGMENTS; i++) {
         acc_t *x = acc[i / OWN_FRAGMENTS] + 4 * (i % OWN_FRAGMENTS);
         UNROLL
         for (int from = 0; from < SPLIT; from++) {
-            const Vector part = to_vector(memory[mine + from * per_rank + i * 128]);
+            const Vector part = to_vector(shared.memory[mine + from * per_rank + i * 128]);
             UNROLL
             for (int j = 0; j < 4; j++)
                 x[j] = from ? add_acc(x[j], bits_to_acc(part.word[j])) : bits_to_acc(part.word[j]);
@@ -102,36 +102,47 @@ DEVICE bool reduce_in_cluster(acc_t acc[GROUP_BLOCKS][ACC_COUNT], const uint4 *m
     return true;
 }
 
-DEVICE void consume(const Gemm *g, const Epilogue *e, uint4 *memory, u32 shared,
+DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Shared shared,
                     const TensorMap *dst_map, char *dst, u32 group)
 {
     const u32 thread = (u32)THREAD_ID % 128, team = TEAMS > 1 ? group / TEAM_GROUPS : 0;
     const u32 first_block = group % TEAM_GROUPS * GROUP_BLOCKS;
     Output out = {dst_map,
                   dst,
-                  memory + (BUFFERS_AT + group * 2 * BUFFER_BYTES) / 16,
+                  shared.memory + (BUFFERS_AT + group * 2 * BUFFER_BYTES) / 16,
+                  (BorderTable *)(shared.memory + BORDERS_AT / 16) + group,
                   (int)GROUP_BARRIER(group),
                   thread,
                   0};
     Ring ring = {0, 0};
     u32 turn = 0;
+    int listed = -1; /* the first channel in the border table */
 
     for (int index = FIRST_TILE; index < g->tile_count; index += TILE_STEP, turn++) {
         const Tile tile = tile_at(g, index);
         const int count = steps_of(g, tile).count;
         if (turn % TEAMS != team) {
-            skip_stages(&ring, count);
+            skip_stages(shared, &ring, count);
             continue;
         }
 
         BlockWriter writers[GROUP_BLOCKS];
         acc_t acc[GROUP_BLOCKS][ACC_COUNT];
         u32 previous = 0;
+        const int channel = tile.channel + 64 * first_block;
+        const int position = tile.position + (u32)BLOCK_ID % SPLIT * OWN_PIXELS;
+
+        if (CLASSES)
+            list_classes(g, z, out.borders, position, thread);
         if (turn < TEAMS)
             await_previous_launch();
         UNROLL
         for (int i = 0; i < GROUP_BLOCKS; i++)
-            writers[i] = open_block(g, e, tile.set, tile.channel + 64 * (first_block + i), thread);
+            writers[i] = open_block(g, e, z, tile.set, channel + 64 * i, thread);
+        if (CLASSES && listed != tile.set * g->set_oc + tile.channel) {
+            listed = tile.set * g->set_oc + tile.channel;
+            list_shares(g, e, z, out.borders, tile.set, channel, thread);
+        }
 
         if (TEAMS > 1 && turn > 0)
             sync_threads(TURN_BARRIER(team), CONSUMER_THREADS);
@@ -141,45 +152,46 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, uint4 *memory, u32 shared,
             await_barrier(full_barrier(shared, ring.stage), ring.parity);
             multiply_stage(acc,
                            weights_stage(shared, ring, step) + first_block * STEP_COLUMNS * 1024,
-                           src_stage(shared, ring), step > 0);
+                           shared.address + src_stage_at(ring), step > 0);
             if (step > 0) {
                 AWAIT_WGMMA(1);
                 release_stage(shared, previous, thread % 32);
             }
             previous = ring.stage;
-            next_stage(&ring);
+            next_stage(shared, &ring);
         } while (++step < count);
         if (TEAMS > 1 && index + TILE_STEP < g->tile_count)
             signal_threads(TURN_BARRIER(1 - team), CONSUMER_THREADS);
+        if (CLASSES)
+            sync_threads(out.barrier, 128);
         AWAIT_WGMMA(0);
         pin(acc);
         release_stage(shared, previous, thread % 32);
 
-        if (SPLIT > 1 && !reduce_in_cluster(acc, memory, shared, first_block, thread))
+        if (SPLIT > 1 && !reduce_in_cluster(acc, shared, first_block, thread))
             return;
         UNROLL
         for (int i = 0; i < GROUP_BLOCKS; i++)
-            store_block(g, e, &writers[i], &out, acc[i],
-                        tile.position + (u32)BLOCK_ID % SPLIT * OWN_PIXELS);
+            store_block(g, e, &writers[i], &out, i, acc[i], position);
     }
     if (STORE == STORE_BULK)
         AWAIT_STORES(0);
 }
 
-DEVICE void init_barriers(u32 shared, u32 warp)
+DEVICE void init_barriers(Shared shared, u32 warp)
 {
     if (warp == 0 && elect_lane()) {
-        UNROLL
-        for (int stage = 0; stage < STAGES; stage++)
+        NO_UNROLL
+        for (int stage = 0; stage < shared.stages; stage++)
             init_barrier(full_barrier(shared, stage),
                          FEED == FEED_GATHER ? 1 + PRODUCER_THREADS / 32 : 1);
     } else if (warp == 1 && elect_lane()) {
-        UNROLL
-        for (int stage = 0; stage < STAGES; stage++)
+        NO_UNROLL
+        for (int stage = 0; stage < shared.stages; stage++)
             init_barrier(empty_barrier(shared, stage), 4 * TEAM_GROUPS * (PAIRED ? 2 : 1));
     } else if (SPLIT > 1 && warp == 2 && elect_lane()) {
-        init_barrier(sums_barrier(shared), 1);
-        arrive_expecting(sums_barrier(shared), SPLIT * TILE_CHANNELS * OWN_PIXELS * 4);
+        init_barrier(shared.address + SUMS_BARRIER_AT, 1);
+        arrive_expecting(shared.address + SUMS_BARRIER_AT, SPLIT * TILE_CHANNELS * OWN_PIXELS * 4);
     }
     fence_async();
     __syncthreads();
@@ -189,12 +201,14 @@ DEVICE void init_barriers(u32 shared, u32 warp)
 
 KERNEL(CONSUMER_THREADS + PRODUCER_THREADS, BLOCKS_PER_UNIT)
 hopper(const __grid_constant__ TensorMap src_map, const __grid_constant__ TensorMap dst_map,
-       BUFFER(src), BUFFER(weights), BUFFER(dst), const Gemm gemm, EPILOGUE_PARAMS)
+       const Pipeline pipeline, ZERO_POINT_PARAMS BUFFER(src), BUFFER(weights), BUFFER(dst),
+       const Gemm gemm, EPILOGUE_PARAMS)
 {
-    SHARED(memory, SHARED_BYTES);
+    SHARED(memory, 0);
     OPEN_EPILOGUE(e);
+    OPEN_ZERO_POINTS(z);
     const Gemm g = gemm;
-    const u32 shared = shared_address(memory);
+    const Shared shared = {memory, shared_address(memory), pipeline.stages, pipeline.weights_at};
     /* The shuffle tells the compiler that a warp agrees on it. */
     const u32 warp = __shfl_sync(~0u, (u32)THREAD_ID / 32, 0), group = warp / 4;
 
@@ -207,11 +221,10 @@ hopper(const __grid_constant__ TensorMap src_map, const __grid_constant__ Tensor
     if (group >= CONSUMER_THREADS / 128) {
         if (MOVES_REGISTERS)
             SHRINK_REGISTERS(40);
-        produce(&g, memory, shared, &src_map, ADDRESS(src), ADDRESS(weights),
-                THREAD_ID - CONSUMER_THREADS);
+        produce(&g, shared, &src_map, ADDRESS(src), ADDRESS(weights), THREAD_ID - CONSUMER_THREADS);
     } else {
         if (MOVES_REGISTERS)
             GROW_REGISTERS(232);
-        consume(&g, e, memory, shared, &dst_map, ADDRESS(dst), group);
+        consume(&g, e, z, shared, &dst_map, ADDRESS(dst), group);
     }
 }

@@ -10,49 +10,57 @@
 #define WEIGHTS_BYTES (TILE_BLOCKS * STEP_COLUMNS * 1024)
 #define CLUSTER (PAIRED ? 2 : SPLIT)
 
-/* Shared memory is a stage of src for each of STAGES, a stage of weights for each of STAGES or, if
- * they are RESIDENT, for each step, the consumers' staging, the partial sums, and the barriers. */
-DEVICE u32 full_barrier(u32 shared, int stage)
+/* Shared memory is the barriers, the consumers' buffers and border tables, the partial sums, the
+ * stages of src and the stages of weights; if those are RESIDENT, one for each step. The number of
+ * stages is an argument, so that more problems share a kernel. */
+typedef struct {
+    u32 stages, weights_at;
+} Pipeline;
+
+typedef struct {
+    uint4 *memory;
+    u32 address, stages, weights_at;
+} Shared;
+
+DEVICE u32 full_barrier(Shared shared, int stage)
 {
-    return shared + BARRIERS_AT + 8 * stage;
+    return shared.address + 16 + 16 * stage;
 }
 
-DEVICE u32 empty_barrier(u32 shared, int stage)
+DEVICE u32 empty_barrier(Shared shared, int stage)
 {
-    return full_barrier(shared, STAGES + stage);
+    return full_barrier(shared, stage) + 8;
 }
 
-DEVICE u32 sums_barrier(u32 shared)
-{
-    return full_barrier(shared, 2 * STAGES);
-}
+#define SUMS_BARRIER_AT 0
 
 typedef struct {
     u32 stage, parity;
 } Ring;
 
-DEVICE void next_stage(Ring *ring)
+DEVICE void next_stage(Shared shared, Ring *ring)
 {
-    if (++ring->stage == STAGES) {
+    if (++ring->stage == shared.stages) {
         ring->stage = 0;
         ring->parity ^= 1;
     }
 }
 
-DEVICE void skip_stages(Ring *ring, int count)
+DEVICE void skip_stages(Shared shared, Ring *ring, int count)
 {
-    ring->parity ^= (ring->stage + count) / STAGES & 1;
-    ring->stage = (ring->stage + count) % STAGES;
+    NO_UNROLL
+    for (ring->stage += count; ring->stage >= shared.stages; ring->stage -= shared.stages)
+        ring->parity ^= 1;
 }
 
-DEVICE u32 src_stage(u32 shared, Ring ring)
+DEVICE u32 src_stage_at(Ring ring)
 {
-    return shared + ring.stage * SRC_STAGE_BYTES;
+    return SRC_AT + ring.stage * SRC_STAGE_BYTES;
 }
 
-DEVICE u32 weights_stage(u32 shared, Ring ring, int step)
+DEVICE u32 weights_stage(Shared shared, Ring ring, int step)
 {
-    return shared + WEIGHTS_AT + (RESIDENT ? step : ring.stage) * WEIGHTS_BYTES;
+    return shared.address + shared.weights_at + (RESIDENT ? step : ring.stage) * WEIGHTS_BYTES;
 }
 
 /* The taps that a tile takes on D and H, and this block's share of the steps over them. */

@@ -64,8 +64,8 @@ DEVICE void copy_weights(const Gemm *g, const char *weights, Tile tile, Cursor k
 #define THREAD_POSITIONS (SPAN / SPAN_THREADS)
 #define THREAD_PLANES ((PLANES + PLANE_THREADS - 1) / PLANE_THREADS)
 
-DEVICE void produce(const Gemm *g, uint4 *memory, u32 shared, const TensorMap *src_map,
-                    const char *src, const char *weights, u32 thread)
+DEVICE void produce(const Gemm *g, Shared shared, const TensorMap *src_map, const char *src,
+                    const char *weights, u32 thread)
 {
     const u32 first_plane = PLANE_THREADS > 1 ? thread / SPAN_THREADS : 0;
     const u32 first_position = thread % SPAN_THREADS;
@@ -85,7 +85,8 @@ DEVICE void produce(const Gemm *g, uint4 *memory, u32 shared, const TensorMap *s
             await_previous_launch();
 
         NO_UNROLL
-        for (int step = 0; step < steps.count; step++, next_step(g, steps, &k), next_stage(&ring)) {
+        for (int step = 0; step < steps.count;
+             step++, next_step(g, steps, &k), next_stage(shared, &ring)) {
             const u32 full = full_barrier(shared, ring.stage);
             Gathered chunks[THREAD_PLANES][THREAD_POSITIONS];
 
@@ -112,11 +113,12 @@ DEVICE void produce(const Gemm *g, uint4 *memory, u32 shared, const TensorMap *s
             UNROLL
             for (int j = 0; j < THREAD_PLANES; j++) {
                 const u32 plane = first_plane + j * PLANE_THREADS;
-                uint4 *to = memory + ring.stage * (SRC_STAGE_BYTES / 16) + plane * SPAN;
+                uint4 *to = shared.memory + src_stage_at(ring) / 16 + plane * SPAN;
                 UNROLL
                 for (int i = 0; i < THREAD_POSITIONS; i++) {
                     if (PLANES % PLANE_THREADS == 0 || plane < PLANES)
-                        to[first_position + i * SPAN_THREADS] = join_pieces(&chunks[j][i]);
+                        to[first_position + i * SPAN_THREADS] =
+                            from_vector(round_for_matrix_units(join_pieces(&chunks[j][i])));
                 }
             }
             fence_async();
@@ -132,8 +134,8 @@ DEVICE void produce(const Gemm *g, uint4 *memory, u32 shared, const TensorMap *s
 /* A stage is src[position][chunk], swizzled. Paired blocks each fetch half of it for both. */
 #define ROW_BYTES (STAGE_CHUNKS * 16)
 
-DEVICE void produce(const Gemm *g, uint4 *memory, u32 shared, const TensorMap *src_map,
-                    const char *src, const char *weights, u32 thread)
+DEVICE void produce(const Gemm *g, Shared shared, const TensorMap *src_map, const char *src,
+                    const char *weights, u32 thread)
 {
     const int first_position = PAIRED ? BLOCK_ID % 2 * (SPAN / 2) : 0;
     Ring ring = {0, 1};
@@ -151,9 +153,10 @@ DEVICE void produce(const Gemm *g, uint4 *memory, u32 shared, const TensorMap *s
             await_previous_launch();
 
         NO_UNROLL
-        for (int step = 0; step < steps.count; step++, next_step(g, steps, &k), next_stage(&ring)) {
+        for (int step = 0; step < steps.count;
+             step++, next_step(g, steps, &k), next_stage(shared, &ring)) {
             const u32 full = full_barrier(shared, ring.stage);
-            const u32 to = src_stage(shared, ring) + first_position * ROW_BYTES;
+            const u32 to = shared.address + src_stage_at(ring) + first_position * ROW_BYTES;
             const int channel = tile.set * g->set_ic + k.chunk * CHUNK_ELEMENTS;
 
             await_barrier(empty_barrier(shared, ring.stage), ring.parity);
@@ -169,7 +172,7 @@ DEVICE void produce(const Gemm *g, uint4 *memory, u32 shared, const TensorMap *s
     }
 
     /* This block must outlive the other's last arrivals on its barriers. */
-    for (int i = 0; PAIRED && i < STAGES; i++, next_stage(&ring))
+    for (int i = 0; PAIRED && i < shared.stages; i++, next_stage(shared, &ring))
         await_barrier(empty_barrier(shared, ring.stage), ring.parity);
 }
 

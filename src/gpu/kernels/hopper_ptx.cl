@@ -157,12 +157,18 @@ DEVICE void store_if(bool wanted, char *to, uint4 v)
         : "memory");
 }
 
-/* Two 8 x 8 matrices of 16-bit elements, transposed; lanes 0 to 15 give the rows' addresses. */
-DEVICE void store_transposed(u32 row, u32 first, u32 second)
+/* An 8 x 8 matrix of 16-bit elements, transposed; lanes 0 to 7 give the rows' addresses. The
+ * barrier that follows tells the compiler of the write. */
+DEVICE void store_transposed(u32 row, u32 matrix)
+{
+    asm volatile("stmatrix.sync.aligned.m8n8.x1.trans.shared.b16 [%0], {%1};" ::"r"(row),
+                 "r"(matrix));
+}
+
+DEVICE void store_two_transposed(u32 row, u32 first, u32 second)
 {
     asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(row),
-                 "r"(first), "r"(second)
-                 : "memory");
+                 "r"(first), "r"(second));
 }
 
 /* A wgmma operand. `next_chunk` is the distance to the second 16 bytes of k, unless swizzled, and

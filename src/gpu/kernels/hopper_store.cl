@@ -5,6 +5,7 @@ typedef struct {
     const TensorMap *map;
     char *dst;
     uint4 *buffers;
+    BorderTable *borders;
     int barrier;
     u32 thread, turn;
 } Output;
@@ -18,14 +19,10 @@ DEVICE uint4 *next_buffer(Output *out)
 #if STORE == STORE_STAGED
 
 typedef Writer BlockWriter;
-
-DEVICE BlockWriter open_block(const Gemm *g, const Epilogue *e, int set, int channel, u32 thread)
-{
-    return open_writer(g, e, set, channel, thread);
-}
+#define open_block open_writer
 
 DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, Output *out,
-                        const acc_t *acc, int position)
+                        int block, const acc_t *acc, int position)
 {
     UNROLL
     for (int first = 0; first < OWN_PIXELS; first += BATCH_PIXELS) {
@@ -42,76 +39,99 @@ DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, 
 
 #else
 
-/* For 16-bit channels-last dst and post-ops without operands: values are finished in the registers
- * that accumulated them, and shared memory only transposes them. A buffer is [pixel][64 channels],
- * in the copy engine's 128-byte swizzle. */
+/* For channels-last dst as narrow as src, and post-ops without operands: values are finished in the
+ * registers that accumulated them, and shared memory only transposes them. A buffer is
+ * [pixel][64 channels], swizzled as the copy engine does it. */
+
+#define PIXEL_CHUNKS (4 * SIZE_OF(DST_TYPE))
+#define PASS_PIXELS (128 / PIXEL_CHUNKS)
 
 typedef struct {
     int set, channel;
     Channel rows[2];
+    u32 src_shares[2]; /* without borders */
 } BlockWriter;
 
-DEVICE BlockWriter open_block(const Gemm *g, const Epilogue *e, int set, int channel, u32 thread)
+DEVICE BlockWriter open_block(const Gemm *g, const Epilogue *e, const ZeroPoints *z, int set,
+                              int channel, u32 thread)
 {
     BlockWriter w;
     w.set = set;
     w.channel = channel;
     UNROLL
     for (int i = 0; i < 2; i++) {
-        const int row = channel + thread / 32 * 16 + thread % 32 / 4 + 8 * i;
-        w.rows[i] = load_channel(e, row < g->set_oc ? set * g->set_oc + row : 0);
+        const int row = channel + thread / 32 * 16 + fragment_channel(thread % 32, i);
+        const int loaded = set * g->set_oc + min(row, g->set_oc - 1);
+        w.rows[i] = load_channel(e, loaded);
+        w.src_shares[i] = CLASSES ? 0u : src_share(g, e, z, all_taps(g), loaded);
     }
     return w;
 }
 
 DEVICE u32 swizzled(u32 pixel, u32 chunk)
 {
-    return pixel * 8 + (chunk ^ pixel % 8);
+    return pixel * PIXEL_CHUNKS + (chunk ^ pixel * PIXEL_CHUNKS / 8 % PIXEL_CHUNKS);
 }
 
 DEVICE void copy_out(const Gemm *g, const BlockWriter *w, const Output *out, const uint4 *buffer,
                      int position, int pixels)
 {
-    const u32 chunk = out->thread % 8, pixel = out->thread / 8;
-    const int channel = w->channel + chunk * 8;
-    char *dst = out->dst + 2 * channel_index(g, w->set * g->set_oc + channel);
+    const u32 chunk = out->thread % PIXEL_CHUNKS, pixel = out->thread / PIXEL_CHUNKS;
+    const int channel = w->channel + chunk * (16 / SIZE_OF(DST_TYPE));
+    char *dst = out->dst + channel_index(g, w->set * g->set_oc + channel) * SIZE_OF(DST_TYPE);
+    uint4 rows[(BATCH_PIXELS + PASS_PIXELS - 1) / PASS_PIXELS];
 
-    uint4 rows[(BATCH_PIXELS + 15) / 16];
     UNROLL
-    for (int i = 0; 16 * i < pixels; i++) {
-        if (16 * i + 16 <= pixels || pixel < 8)
-            rows[i] = buffer[swizzled(pixel, chunk) + 16 * 8 * i];
+    for (int first = 0; first < pixels; first += PASS_PIXELS) {
+        if (first + PASS_PIXELS <= pixels || pixel < pixels - first)
+            rows[first / PASS_PIXELS] = buffer[swizzled(pixel, chunk) + first * PIXEL_CHUNKS];
     }
     UNROLL
-    for (int i = 0; 16 * i < pixels; i++) {
-        GLOBAL char *at = dst;
-        const bool exists = locate_pixel(g, position + 16 * i + pixel, &at);
-        store_if(exists & (channel < g->set_oc) & (16 * i + 16 <= pixels || pixel < 8), at,
-                 rows[i]);
+    for (int first = 0; first < pixels; first += PASS_PIXELS) {
+        char *at = dst;
+        const bool exists = locate_pixel(g, position + first + pixel, &at);
+        store_if(exists & (channel < g->set_oc) &
+                     (first + PASS_PIXELS <= pixels || pixel < pixels - first),
+                 at, rows[first / PASS_PIXELS]);
     }
 }
 
+/* Finishes the fragment from `pixel` on, and puts it down transposed at `row`. */
+DEVICE void put_fragment(const Epilogue *e, const BlockWriter *w, const Output *out, int block,
+                         const acc_t *fragment, int pixel, u32 row)
+{
+    float x[2][2]; /* [pixel][row] */
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        const uint2 shares = CLASSES ? shares_at(out->borders, block, pixel, i, out->thread)
+                                     : make_uint2(w->src_shares[0], w->src_shares[1]);
+        x[i][0] = finish(e, w->rows[0], subtract_share(fragment[i], shares.x), 0);
+        x[i][1] = finish(e, w->rows[1], subtract_share(fragment[2 + i], shares.y), 0);
+    }
+    /* In int8 a lane's rows are neighbouring channels, which cross as one 16-bit element. */
+    if (SIZE_OF(DST_TYPE) == 1)
+        store_transposed(row, quad_to_bits(DST_TYPE, x[0][0], x[0][1], x[1][0], x[1][1]));
+    else
+        store_two_transposed(row, pair_to_bits(DST_TYPE, x[0][0], x[1][0]),
+                             pair_to_bits(DST_TYPE, x[0][1], x[1][1]));
+}
+
 DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, Output *out,
-                        const acc_t *acc, int position)
+                        int block, const acc_t *acc, int position)
 {
     const u32 warp = out->thread / 32, lane = out->thread % 32;
+    const u32 chunk = SIZE_OF(DST_TYPE) == 1 ? warp : warp * 2 + lane / 8 % 2;
 
     UNROLL
     for (int first = 0; first < OWN_PIXELS; first += BATCH_PIXELS) {
         const int pixels = min(BATCH_PIXELS, OWN_PIXELS - first);
         const uint4 *buffer = next_buffer(out);
-        const u32 row = shared_address(buffer + swizzled(lane % 8, warp * 2 + lane / 8 % 2));
+        const u32 row = shared_address(buffer + swizzled(lane % 8, chunk));
 
         UNROLL
-        for (int pixel = 0; pixel < pixels; pixel += 8) {
-            const acc_t *fragment = acc + (first + pixel) / 2;
-            u32 pairs[2];
-            UNROLL
-            for (int i = 0; i < 2; i++)
-                pairs[i] = pair_to_bits(DST_TYPE, finish(e, w->rows[i], fragment[2 * i], 0),
-                                        finish(e, w->rows[i], fragment[2 * i + 1], 0));
-            store_transposed(row + pixel * 128, pairs[0], pairs[1]);
-        }
+        for (int pixel = 0; pixel < pixels; pixel += 8)
+            put_fragment(e, w, out, block, acc + (first + pixel) / 2, first + pixel,
+                         row + pixel * PIXEL_CHUNKS * 16);
         if (STORE == STORE_BULK) {
             fence_async();
             AWAIT_STORES(0); /* frees the other buffer */

@@ -1,8 +1,11 @@
 /* The portable main loop: one tile per block, STAGES deep in shared memory. With ASYNC, copies go
- * there by cp.async; otherwise they wait in registers while the stage before is multiplied. */
+ * there by cp.async; otherwise they wait in registers while the stage before is multiplied.
+ * A small tile keeps more warps busy by giving each of SLICES of them a part of every stage. */
 
 #define THREADS STORE_THREADS
 #define PIXEL_WARPS (TILE_PIXELS / (8 * B_FRAGMENTS))
+#define SLICE_WARPS (THREADS / 32 / SLICES)
+#define SLICE_CHUNKS (STAGE_CHUNKS / SLICES)
 #define ROW_CHUNKS (KERNEL_D * KERNEL_H * TAPS_W * CHUNKS)
 #define STEPS ((ROW_CHUNKS + STAGE_CHUNKS - 1) / STAGE_CHUNKS)
 
@@ -113,18 +116,20 @@ DEVICE void finish_loads(const Loader *l, LOCAL uint4 *stage)
     UNROLL
     for (int i = 0; i < SRC_ITEMS; i++) {
         if (!SRC_ASYNC)
-            *src_slot(stage, l->thread, i) = join_pieces(&l->held_src[i]);
+            *src_slot(stage, l->thread, i) = from_vector(join_pieces(&l->held_src[i]));
     }
 }
 
 KERNEL(THREADS, BLOCKS_PER_UNIT)
-igemm(BUFFER(src), BUFFER(weights), BUFFER(dst), const Gemm gemm, EPILOGUE_PARAMS)
+igemm(ZERO_POINT_PARAMS BUFFER(src), BUFFER(weights), BUFFER(dst), const Gemm gemm, EPILOGUE_PARAMS)
 {
     SHARED(shared, SHARED_BYTES);
     OPEN_EPILOGUE(e);
+    OPEN_ZERO_POINTS(z);
     const Gemm g = gemm;
     const Tile tile = tile_at(&g, BLOCK_ID);
-    const u32 lane = (u32)THREAD_ID % 32, warp = (u32)THREAD_ID / 32;
+    const u32 lane = (u32)THREAD_ID % 32, warp = (u32)THREAD_ID / 32 % SLICE_WARPS;
+    const u32 slice = SLICES > 1 ? (u32)THREAD_ID / 32 / SLICE_WARPS : 0;
     const int warp_channel = warp / PIXEL_WARPS * 16 * A_FRAGMENTS;
     const int warp_pixel = warp % PIXEL_WARPS * 8 * B_FRAGMENTS;
     acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4] = {{{0}}};
@@ -151,7 +156,8 @@ igemm(BUFFER(src), BUFFER(weights), BUFFER(dst), const Gemm gemm, EPILOGUE_PARAM
             start_loads(&loader, &g, step + STAGES - 1, shared + filling * STAGE_SIZE);
         commit_copies();
         UNROLL_STEPS
-        for (int chunk = 0; chunk < STAGE_CHUNKS; chunk += STEP_CHUNKS) {
+        for (int i = 0; i < SLICE_CHUNKS; i += STEP_CHUNKS) {
+            const int chunk = slice * SLICE_CHUNKS + i;
             LOCAL const uint4 *stage = shared + reading * STAGE_SIZE;
             const Panel a = {stage + chunk * TILE_CHANNELS + warp_channel, 1, TILE_CHANNELS};
             const Panel b = {stage + WEIGHTS_SIZE + warp_pixel * SRC_PITCH + chunk, SRC_PITCH, 1};
@@ -163,14 +169,14 @@ igemm(BUFFER(src), BUFFER(weights), BUFFER(dst), const Gemm gemm, EPILOGUE_PARAM
         reading = reading + 1 == STAGES ? 0 : reading + 1;
     }
 
-    const Writer writer = open_writer(&g, e, tile.set, tile.channel, THREAD_ID);
+    const Writer writer = open_writer(&g, e, z, tile.set, tile.channel, THREAD_ID);
     BARRIER();
     UNROLL
     for (int i = 0; i < A_FRAGMENTS; i++) {
         UNROLL
         for (int j = 0; j < B_FRAGMENTS; j++)
-            stage_fragment((LOCAL u32 *)shared, warp_channel + 16 * i, warp_pixel + 8 * j, lane,
-                           acc[i][j]);
+            stage_fragment((LOCAL u32 *)shared, warp_channel + 16 * i,
+                           slice * TILE_PIXELS + warp_pixel + 8 * j, lane, acc[i][j]);
     }
     BARRIER();
     NO_UNROLL

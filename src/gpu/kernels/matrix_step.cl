@@ -43,7 +43,7 @@ DEVICE void matrix_step(acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4], Panel a, Panel b
         x[i] = load_matrices(a_row(a, i, lane));
     UNROLL
     for (int j = 0; j < B_FRAGMENTS / 2; j++)
-        y[j] = load_matrices(b_row(b, j, lane));
+        y[j] = round_for_matrix_units(load_matrices(b_row(b, j, lane)));
     UNROLL
     for (int j = 0; j < B_FRAGMENTS; j++) {
         UNROLL
@@ -61,16 +61,21 @@ DEVICE void matrix_step(acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4], Panel a, Panel b
 
 DEVICE acc_t dot_chunks(acc_t acc, Vector x, Vector y)
 {
+#ifdef DP4A
+    UNROLL
+    for (int k = 0; k < 4; k++)
+        asm(DP4A " %0, %1, %2, %0;" : "+r"(acc) : "r"(x.word[k]), "r"(y.word[k]));
+#else
     UNROLL
     for (int k = 0; k < 16 / SIZE_OF(SRC_TYPE); k++) {
+        const u32 a = vector_bits(A_TYPE, x, k), b = vector_bits(SRC_TYPE, y, k);
 #if IS_INTEGER(SRC_TYPE)
-        acc = (int)((u32)acc + (u32)(bits_to_int(A_TYPE, vector_bits(A_TYPE, x, k)) *
-                                     bits_to_int(SRC_TYPE, vector_bits(SRC_TYPE, y, k))));
+        acc = add_acc(acc, bits_to_int(A_TYPE, a) * bits_to_int(SRC_TYPE, b));
 #else
-        acc = fmaf(bits_to_float(A_TYPE, vector_bits(A_TYPE, x, k)),
-                   bits_to_float(SRC_TYPE, vector_bits(SRC_TYPE, y, k)), acc);
+        acc = fmaf(bits_to_float(A_TYPE, a), bits_to_float(SRC_TYPE, b), acc);
 #endif
     }
+#endif
     return acc;
 }
 

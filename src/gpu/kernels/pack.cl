@@ -17,14 +17,17 @@ DEVICE s64 source_index(const PackArgs *a, s64 chunk, int e)
 
     if (GEMM_FORM) {
         const s64 block = chunk / 64 / to.row_chunks;
-        const u32 row = (u32)(block % to.blocks * 64 + chunk % 64), member = row / (u32)a->oc;
+        const u32 row = (u32)(block % to.blocks * 64 + chunk % 64);
+        const u32 channel =
+            IS_INTEGER(STORED_TYPE) ? row / 16 * 16 + row % 8 * 2 + row / 8 % 2 : row;
+        const u32 member = channel / (u32)a->oc;
         column = (u32)(chunk / 64 % to.row_chunks) * IN_CHUNK + e;
         const u32 in_tap = column % (u32)to.axis[2], width = (u32)(to.merge * a->ic);
         folded = in_tap / width;
         if (member >= to.merge || folded >= to.fold || in_tap % width / (u32)a->ic != member)
             return -1;
         group = block / to.blocks * to.merge + member;
-        oc = row % (u32)a->oc;
+        oc = channel % (u32)a->oc;
         ic = in_tap % (u32)a->ic;
     } else {
         column = (u32)chunk * IN_CHUNK + e;
@@ -45,7 +48,7 @@ DEVICE u32 convert(u32 bits)
         bits = float_to_bits(TO_TYPE, bits_to_float(FROM_TYPE, bits));
     if (TO_TYPE != STORED_TYPE)
         bits = float_to_bits(STORED_TYPE, bits_to_float(TO_TYPE, bits));
-    return bits;
+    return STORES_TF32 ? round_to_tf32(bits) : bits;
 }
 
 KERNEL(THREADS, 1) pack(BUFFER(src), BUFFER(dst), const PackArgs args)

@@ -94,27 +94,50 @@ DEVICE u32 float_to_bits(int type, float x)
                           : (u32)float_to_s32(x);
 }
 
+/* Two elements of S8 or U8, below the low half of `above`. */
+DEVICE u32 prepend_bytes(int type, float low, float high, u32 above)
+{
+#if SM >= 80
+    const int a = float_to_s32(low), b = float_to_s32(high);
+    if (type == S8)
+        asm("cvt.pack.sat.s8.s32.b32 %0, %2, %1, %0;" : "+r"(above) : "r"(a), "r"(b));
+    else
+        asm("cvt.pack.sat.u8.s32.b32 %0, %2, %1, %0;" : "+r"(above) : "r"(a), "r"(b));
+    return above;
+#else
+    return float_to_bits(type, low) | float_to_bits(type, high) << 8 | above << 16;
+#endif
+}
+
+DEVICE u32 quad_to_bits(int type, float a, float b, float c, float d)
+{
+    return prepend_bytes(type, a, b, prepend_bytes(type, c, d, 0u));
+}
+
 /* Two elements of a type of one or two bytes, side by side. */
 DEVICE u32 pair_to_bits(int type, float low, float high)
 {
+    if (SIZE_OF(type) == 1)
+        return prepend_bytes(type, low, high, 0u);
 #if SM >= 80
     u32 bits;
     if (type == F16)
         asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(low), "f"(high));
-    else if (type == BF16)
-        asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(low), "f"(high));
-    else if (type == S8)
-        asm("cvt.pack.sat.s8.s32.b32 %0, %2, %1, 0;"
-            : "=r"(bits)
-            : "r"(float_to_s32(low)), "r"(float_to_s32(high)));
     else
-        asm("cvt.pack.sat.u8.s32.b32 %0, %2, %1, 0;"
-            : "=r"(bits)
-            : "r"(float_to_s32(low)), "r"(float_to_s32(high)));
+        asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(low), "f"(high));
     return bits;
 #else
-    return float_to_bits(type, low) | float_to_bits(type, high) << 8 * SIZE_OF(type);
+    return float_to_bits(type, low) | float_to_bits(type, high) << 16;
 #endif
+}
+
+/* The matrix units cut an f32 off to tf32. Rounding it first halves the error, and centres it. */
+DEVICE u32 round_to_tf32(u32 bits)
+{
+#if SM >= 80
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+#endif
+    return bits;
 }
 
 DEVICE u32 load_bits(int type, GLOBAL const char *base, s64 index)
@@ -204,11 +227,11 @@ DEVICE u32 vector_bits(int type, Vector v, int i)
 DEVICE Vector floats_to_vector(int type, const float *x, int count)
 {
     Vector v = zero_vector();
-    const int step = SIZE_OF(type) == 4 || count == 1 ? 1 : 2;
+    const int step = min(count, 4 / SIZE_OF(type));
     UNROLL
-    for (int i = 0; i < count; i += step) {
-        const u32 bits = step == 1 ? float_to_bits(type, x[i]) : pair_to_bits(type, x[i], x[i + 1]);
-        v.word[i * SIZE_OF(type) / 4] |= bits << (i * SIZE_OF(type) % 4 * 8);
-    }
+    for (int i = 0; i < count; i += step)
+        v.word[i / step] = step == 1   ? float_to_bits(type, x[i])
+                           : step == 2 ? pair_to_bits(type, x[i], x[i + 1])
+                                       : quad_to_bits(type, x[i], x[i + 1], x[i + 2], x[i + 3]);
     return v;
 }

@@ -16,7 +16,9 @@ DEVICE s64 weight_index(WeightsView v, s64 group, s64 oc, s64 ic, s64 kd, s64 kh
     const u32 in_chunk = 16 / SIZE_OF(STORED_TYPE);
     const u32 set = (u32)group / (u32)v.merge, member = (u32)group % (u32)v.merge;
     const u32 tap = (u32)kw / (u32)v.fold, folded = (u32)kw % (u32)v.fold;
-    const u32 row = (u32)(member * v.rows_in_group + oc);
+    const u32 channel = (u32)(member * v.rows_in_group + oc);
+    const u32 row =
+        IS_INTEGER(STORED_TYPE) ? channel / 16 * 16 + channel % 2 * 8 + channel % 16 / 2 : channel;
     const u32 column = (u32)(kd * v.axis[0] + kh * v.axis[1] + tap * v.axis[2] +
                              (folded * v.merge + member) * v.group + ic);
     const s64 chunk = (set * v.blocks + row / 64) * v.row_chunks + column / in_chunk;

@@ -308,7 +308,8 @@ static cvy_status_t enqueue(cvy_stream_t *stream, program_t *program,
     cvy_launch_config_t config = {
         .grid = {(unsigned)launch->blocks, 1, 1},
         .block = {(unsigned)launch->threads, 1, 1},
-        .shared_bytes = program->shared_bytes,
+        .shared_bytes =
+            launch->shared_bytes ? (unsigned)launch->shared_bytes : program->shared_bytes,
         .stream = stream->queue,
         .attributes = attributes,
     };

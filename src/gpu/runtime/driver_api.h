@@ -115,6 +115,7 @@ typedef struct {
     X(MAP_U8, 0, CU_TENSOR_MAP_DATA_TYPE_UINT8)                                                    \
     X(MAP_U16, 1, CU_TENSOR_MAP_DATA_TYPE_UINT16)                                                  \
     X(MAP_U32, 2, CU_TENSOR_MAP_DATA_TYPE_UINT32)                                                  \
+    X(MAP_TF32, 11, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32) \
     X(MAP_NO_INTERLEAVE, 0, CU_TENSOR_MAP_INTERLEAVE_NONE)                                         \
     X(MAP_SWIZZLE_32, 1, CU_TENSOR_MAP_SWIZZLE_32B)                                                \
     X(MAP_SWIZZLE_64, 2, CU_TENSOR_MAP_SWIZZLE_64B)                                                \

@@ -47,7 +47,7 @@ static void mend_small_tensor(const cvy_driver_t *driver, const cvy_gpu_tensor_t
 static cvy_status_t encode(const cvy_driver_api_t *api, const cvy_gpu_tensor_t *t, void *address,
                            cvy_gpu_tensor_map_t *map)
 {
-    const int type = element_type(t->element_bytes);
+    const int type = t->rounds_to_tf32 ? DRIVER_MAP_TF32 : element_type(t->element_bytes);
     const int swizzle = swizzle_mode(t->swizzle_bytes);
     const int promotion = promotion_mode(t->promotion_bytes);
 
