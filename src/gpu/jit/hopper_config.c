@@ -112,7 +112,7 @@ static bool fit_registers(const search_t *s, cvy_hopper_config_t *c)
     if (c->store == CVY_STORE_STAGED)
         needed += 20 * c->group_blocks;
     if (is_int8(s->p->src.dtype))
-        needed += c->store == CVY_STORE_STAGED ? 24 * c->group_blocks : 12;
+        needed += c->store == CVY_STORE_STAGED ? 24 * c->group_blocks : c->lists_borders ? 24 : 12;
     if (c->feed == CVY_FEED_GATHER) {
         const int64_t items =
             div_up(c->stage_rows * c->stage_chunks * c->span, c->producer_threads);

@@ -77,10 +77,8 @@ DEVICE u32 src_share(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Taps
 {
     u32 sum = 0;
 
-    if (!HAS_SRC_ZERO_POINT)
-        return 0;
     UNROLL
-    for (int corner = 0; corner < 8; corner++) {
+    for (int corner = 0; HAS_SRC_ZERO_POINT && corner < 8; corner++) {
         bool exists = (corner & ~BORDERS) == 0;
         int tap = 0;
         UNROLL

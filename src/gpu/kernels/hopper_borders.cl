@@ -43,7 +43,7 @@ DEVICE void list_shares(const Gemm *g, const Epilogue *e, const ZeroPoints *z, B
             const int channel = min(first + 64 * block + (int)(thread % 64), g->set_oc - 1);
             const u32 share =
                 src_share(g, e, z, taps_of_class(g, z, class_index), set * g->set_oc + channel);
-            if (pair + thread / 64 < CLASSES)
+            if (pair + (int)(thread / 64) < CLASSES)
                 table->shares[block][class_index][thread % 64] = share;
         }
     }
