@@ -29,6 +29,7 @@ typedef enum {
     CVY_COMPILE_ERROR, /* the message holds the device compiler's log */
     CVY_RUNTIME_ERROR, /* the device's runtime failed */
     CVY_ITERATOR_END,
+    CVY_NOT_CACHED, /* cvy_primitive_create_cached would have to compile */
 } cvy_status_t;
 
 /* The cause of the calling thread's latest failure. Valid until its next failure. */
@@ -177,6 +178,20 @@ CVY_API cvy_status_t cvy_engine_create(cvy_engine_t **engine, const cvy_engine_d
 CVY_API void cvy_engine_destroy(cvy_engine_t *engine);
 /* Valid as long as the engine. */
 CVY_API const cvy_engine_info_t *cvy_engine_info(const cvy_engine_t *engine);
+
+/* Where GPU engines that are created from now on keep compiled kernels. NULL is the default:
+ * CONVOY_CACHE_DIR, or else `convoy` in the user's cache folder. "" is nowhere. The least recently
+ * used are deleted beyond `max_bytes`, which is 256 MiB if 0. */
+CVY_API cvy_status_t cvy_set_cache_dir(const char *folder, uint64_t max_bytes);
+
+/* Where an engine's kernels have come from. The CPU engine has none. */
+typedef struct {
+    int64_t compiled, disk_hits, memory_hits;
+    int64_t kernels; /* in memory now */
+    int64_t reserved[4];
+} cvy_cache_stats_t;
+
+CVY_API cvy_cache_stats_t cvy_engine_cache_stats(const cvy_engine_t *engine);
 
 /* A stream runs its work in order, and serves one thread at a time. A GPU stream returns before
  * the work is done. */
@@ -394,6 +409,8 @@ typedef struct {
 } cvy_args_t;
 
 CVY_API cvy_status_t cvy_primitive_create(cvy_primitive_t **primitive, cvy_pd_t *pd);
+/* The same, but gives CVY_NOT_CACHED rather than compile or wait for a thread that does. */
+CVY_API cvy_status_t cvy_primitive_create_cached(cvy_primitive_t **primitive, cvy_pd_t *pd);
 /* Checks each argument's descriptor and alignment against the primitive's, then runs it. What it
  * writes may share no element with what it reads, except that dst may itself be an operand. */
 CVY_API cvy_status_t cvy_primitive_execute(const cvy_primitive_t *primitive, cvy_stream_t *stream,

@@ -36,6 +36,7 @@ const char *cvy_status_name(cvy_status_t status)
     case CVY_COMPILE_ERROR: return "compile error";
     case CVY_RUNTIME_ERROR: return "runtime error";
     case CVY_ITERATOR_END: return "iterator end";
+    case CVY_NOT_CACHED: return "not cached";
     default: return "unknown status";
     }
 }

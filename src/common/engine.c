@@ -3,6 +3,11 @@
 
 #include "common/md.h"
 
+struct cvy_outgrown {
+    void *scratchpad;
+    struct cvy_outgrown *next;
+};
+
 cvy_status_t cvy_engine_create(cvy_engine_t **engine, const cvy_engine_desc_t *desc)
 {
     static const cvy_engine_desc_t defaults;
@@ -19,13 +24,19 @@ cvy_status_t cvy_engine_create(cvy_engine_t **engine, const cvy_engine_desc_t *d
     EXPECT(desc->threads >= 0 && desc->threads <= CVY_MAX_THREADS,
            "desc.threads is %d, expected 0 to %d", desc->threads, CVY_MAX_THREADS);
     TRY(cvy_check_reserved(desc->reserved, COUNT_OF(desc->reserved), "desc"));
+    return cvy_engine_open(engine, desc, (cvy_host_device_t){0});
+}
 
+cvy_status_t cvy_engine_open(cvy_engine_t **engine, const cvy_engine_desc_t *desc,
+                             cvy_host_device_t host)
+{
     cvy_engine_t *created = cvy_alloc(sizeof *created);
 
     if (!created)
         return CVY_OUT_OF_MEMORY;
     created->ops = desc->kind == CVY_CPU ? &cvy_cpu_engine : &cvy_gpu_engine;
     created->info.kind = desc->kind;
+    created->host = host;
     atomic_init(&created->references, 1);
 
     const cvy_status_t status = created->ops->open(created, desc);
@@ -61,12 +72,18 @@ cvy_status_t cvy_stream_create(cvy_stream_t **stream, cvy_engine_t *engine)
     EXPECT_GIVEN(stream);
     *stream = NULL;
     EXPECT_GIVEN(engine);
+    return cvy_stream_open(stream, engine, NULL);
+}
 
+cvy_status_t cvy_stream_open(cvy_stream_t **stream, cvy_engine_t *engine, void *const *queue)
+{
     cvy_stream_t *created = cvy_alloc(sizeof *created);
 
     if (!created)
         return CVY_OUT_OF_MEMORY;
     created->engine = engine;
+    created->is_hosts = queue != NULL;
+    created->queue = queue ? *queue : NULL;
 
     const cvy_status_t status = engine->ops->open_stream(created);
 
@@ -89,6 +106,11 @@ void cvy_stream_destroy(cvy_stream_t *stream)
     engine->ops->close_stream(stream);
     if (stream->scratchpad)
         engine->ops->release(engine, stream->scratchpad);
+    for (struct cvy_outgrown *old = stream->outgrown, *next; old; old = next) {
+        next = old->next;
+        engine->ops->release(engine, old->scratchpad);
+        cvy_free(old);
+    }
     cvy_free(stream);
     cvy_engine_destroy(engine);
 }
@@ -97,6 +119,19 @@ cvy_status_t cvy_stream_wait(cvy_stream_t *stream)
 {
     EXPECT_GIVEN(stream);
     return stream->engine->ops->wait(stream);
+}
+
+static cvy_status_t keep_for_graphs(cvy_stream_t *stream)
+{
+    struct cvy_outgrown *old = cvy_alloc(sizeof *old);
+
+    if (!old)
+        return CVY_OUT_OF_MEMORY;
+    *old = (struct cvy_outgrown){stream->scratchpad, stream->outgrown};
+    stream->outgrown = old;
+    stream->scratchpad = NULL;
+    stream->scratchpad_bytes = 0;
+    return CVY_SUCCESS;
 }
 
 cvy_status_t cvy_stream_reserve_scratchpad(cvy_stream_t *stream, size_t bytes)
@@ -109,6 +144,9 @@ cvy_status_t cvy_stream_reserve_scratchpad(cvy_stream_t *stream, size_t bytes)
 
     cvy_engine_t *engine = stream->engine;
 
+    if (stream->in_graph && stream->scratchpad)
+        TRY(keep_for_graphs(stream));
+    stream->in_graph = false;
     TRY(engine->ops->allocate(engine, bytes, &larger));
     if (stream->scratchpad)
         engine->ops->release(engine, stream->scratchpad);

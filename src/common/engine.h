@@ -16,7 +16,7 @@ typedef struct {
     cvy_status_t (*allocate)(cvy_engine_t *engine, size_t bytes, void **handle);
     /* Work that is still queued may go on using the buffer. */
     void (*release)(cvy_engine_t *engine, void *handle);
-    /* Fills stream->queue. */
+    /* Fills stream->queue, unless that is the host's. */
     cvy_status_t (*open_stream)(cvy_stream_t *stream);
     void (*close_stream)(cvy_stream_t *stream);
     cvy_status_t (*wait)(cvy_stream_t *stream);
@@ -26,10 +26,16 @@ typedef struct {
                          int rounds, double *ms);
 } cvy_engine_ops_t;
 
+/* The host's own objects, for a GPU engine to use; NULL where it has given none. */
+typedef struct {
+    void *context, *device;
+} cvy_host_device_t;
+
 struct cvy_engine {
     const cvy_engine_ops_t *ops;
     cvy_engine_info_t info;
     void *device; /* the engine's own */
+    cvy_host_device_t host;
     atomic_int references;
 };
 
@@ -38,10 +44,20 @@ struct cvy_stream {
     void *queue; /* the engine's own */
     void *scratchpad;
     size_t scratchpad_bytes;
+    bool is_hosts; /* the queue is */
+    /* The host has captured a launch into a graph, which may use the scratchpad at any later time.
+     * One that is outgrown is therefore kept, as long as the stream. */
+    bool in_graph;
+    struct cvy_outgrown *outgrown;
     bool is_timed; /* inside cvy_stream_time, where it may not be waited for */
 };
 
 enum { CVY_MAX_THREADS = 4096 };
+
+/* cvy_engine_create and cvy_stream_create, past their checks. `queue` is NULL for a new one. */
+cvy_status_t cvy_engine_open(cvy_engine_t **engine, const cvy_engine_desc_t *desc,
+                             cvy_host_device_t host);
+cvy_status_t cvy_stream_open(cvy_stream_t **stream, cvy_engine_t *engine, void *const *queue);
 
 /* Released by cvy_engine_destroy. */
 cvy_engine_t *cvy_engine_retain(cvy_engine_t *engine);

@@ -1,6 +1,31 @@
 /* The GPU engine: a device of one of the runtimes, and its kernels. */
+#include <pthread.h>
+
 #include "gpu/implementations.h"
 #include "gpu/kernel_cache.h"
+
+/* A driver's threads do not survive a fork, and some drivers then wait for them forever. So the
+ * child calls none, not even to release what it has inherited. */
+static bool orphaned;
+
+static void note_fork(void)
+{
+    orphaned = true;
+}
+
+static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+cvy_status_t cvy_gpu_check_process(void)
+{
+    if (orphaned)
+        return FAIL(
+            CVY_RUNTIME_ERROR,
+            "the GPU cannot be used in a process that was forked after a GPU engine was created");
+    return CVY_SUCCESS;
+}
 
 static const cvy_gpu_runtime_t *runtime_of(const cvy_stream_t *stream)
 {
@@ -16,22 +41,26 @@ static void close_engine(cvy_engine_t *engine)
 {
     cvy_gpu_device_t *device = device_of(engine);
 
-    if (!device)
+    if (orphaned)
         return;
     cvy_kernel_cache_destroy(device);
     if (device->state)
         device->runtime->close(device);
     cvy_text_release(&device->selection);
+    cvy_text_release(&device->identity);
     cvy_free(device);
-    engine->device = NULL;
 }
 
 static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *desc)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    TRY(cvy_gpu_check_process());
     cvy_gpu_device_t *device = engine->device = cvy_alloc(sizeof *device);
 
     if (!device)
         return CVY_OUT_OF_MEMORY;
+    device->host = engine->host;
     cvy_status_t status = cvy_gpu_select_device(device, desc);
 
     if (status == CVY_SUCCESS)
@@ -40,6 +69,7 @@ static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *d
         close_engine(engine);
         return status;
     }
+    pthread_once(&once, watch_for_forks);
     engine->info = (cvy_engine_info_t){
         .kind = CVY_GPU,
         .runtime = device->kind,
@@ -54,6 +84,7 @@ static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *d
 
 static cvy_status_t allocate(cvy_engine_t *engine, size_t bytes, void **handle)
 {
+    TRY(cvy_gpu_check_process());
     return device_of(engine)->runtime->allocate(device_of(engine), bytes, handle);
 }
 
@@ -61,38 +92,44 @@ static cvy_status_t allocate(cvy_engine_t *engine, size_t bytes, void **handle)
 static cvy_status_t write_buffer(cvy_stream_t *stream, cvy_place_t to, const void *host,
                                  size_t bytes)
 {
+    TRY(cvy_gpu_check_process());
     return bytes ? runtime_of(stream)->write(stream, to, host, bytes) : CVY_SUCCESS;
 }
 
 static cvy_status_t read_buffer(cvy_stream_t *stream, cvy_place_t from, void *host, size_t bytes)
 {
+    TRY(cvy_gpu_check_process());
     return bytes ? runtime_of(stream)->read(stream, from, host, bytes) : CVY_SUCCESS;
 }
 
 static void release(cvy_engine_t *engine, void *handle)
 {
-    device_of(engine)->runtime->release(device_of(engine), handle);
+    if (!orphaned)
+        device_of(engine)->runtime->release(device_of(engine), handle);
 }
 
 static cvy_status_t open_stream(cvy_stream_t *stream)
 {
+    TRY(cvy_gpu_check_process());
     return runtime_of(stream)->open_stream(stream);
 }
 
 static void close_stream(cvy_stream_t *stream)
 {
-    if (stream->queue)
+    if (stream->queue && !orphaned)
         runtime_of(stream)->close_stream(stream);
 }
 
 static cvy_status_t wait_for(cvy_stream_t *stream)
 {
+    TRY(cvy_gpu_check_process());
     return runtime_of(stream)->wait(stream);
 }
 
 static cvy_status_t time_work(cvy_stream_t *stream, cvy_status_t (*work)(void *context),
                               void *context, int rounds, double *ms)
 {
+    TRY(cvy_gpu_check_process());
     return runtime_of(stream)->time(stream, work, context, rounds, ms);
 }
 

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "gpu/disk_cache.h"
+
 struct cvy_gpu_kernel {
     TAILQ_ENTRY(cvy_gpu_kernel) link;
     cvy_gpu_device_t *device;
@@ -18,7 +20,12 @@ typedef struct cvy_kernel_cache {
     pthread_cond_t compiled;
     TAILQ_HEAD(kernel_list, cvy_gpu_kernel) kernels; /* the latest released first */
     int idle;
+    cvy_cache_stats_t stats;
+    cvy_disk_cache_t disk;
 } cache_t;
+
+/* The thread is inside cvy_primitive_create_cached, which nested primitives thus obey too. */
+static _Thread_local bool only_cached;
 
 cvy_status_t cvy_kernel_cache_create(cvy_gpu_device_t *device)
 {
@@ -29,6 +36,9 @@ cvy_status_t cvy_kernel_cache_create(cvy_gpu_device_t *device)
     pthread_mutex_init(&cache->lock, NULL);
     pthread_cond_init(&cache->compiled, NULL);
     TAILQ_INIT(&cache->kernels);
+    /* PoCL has a cache of its own, and compiles a second time to give out a binary. */
+    if (device->identity.length)
+        cvy_disk_cache_open(&cache->disk, !device->traits.is_cpu);
     return CVY_SUCCESS;
 }
 
@@ -69,37 +79,75 @@ static cvy_gpu_kernel_t *find(const cache_t *cache, const cvy_gpu_kernel_t *want
 }
 
 /* A use of the kernel that equals `wanted`, waiting if another thread compiles it; or else of
- * `wanted` itself, now listed for the caller to compile. */
+ * `wanted` itself, now listed for the caller to compile. NULL if the thread may not wait. */
 static cvy_gpu_kernel_t *acquire(cache_t *cache, cvy_gpu_kernel_t *wanted)
 {
     pthread_mutex_lock(&cache->lock);
     cvy_gpu_kernel_t *kernel = find(cache, wanted);
 
-    for (; kernel && !kernel->program; kernel = find(cache, wanted))
+    for (; kernel && !kernel->program && !only_cached; kernel = find(cache, wanted))
         pthread_cond_wait(&cache->compiled, &cache->lock);
     if (!kernel) {
         kernel = wanted;
         TAILQ_INSERT_HEAD(&cache->kernels, kernel, link);
-    } else if (kernel->users == 0) {
-        cache->idle--;
+    } else if (kernel->program) {
+        cache->idle -= kernel->users == 0;
+        cache->stats.memory_hits++;
+    } else {
+        kernel = NULL;
     }
-    kernel->users++;
+    if (kernel)
+        kernel->users++;
     pthread_mutex_unlock(&cache->lock);
     return kernel;
 }
 
-/* A failure is not remembered: those who waited try for themselves, and get their own message. */
-static cvy_status_t compile(cache_t *cache, cvy_gpu_kernel_t *kernel, const char *entry)
+static bool load(const cache_t *cache, const cvy_gpu_kernel_t *kernel, const cvy_gpu_entry_t *entry,
+                 void **program)
 {
+    const cvy_gpu_device_t *device = kernel->device;
+    cvy_gpu_binary_t binary = {0};
+    const bool loaded =
+        cvy_disk_cache_find(&cache->disk, &device->identity, &kernel->source, &binary) &&
+        device->runtime->load(device, entry, &binary, program) == CVY_SUCCESS;
+
+    cvy_free(binary.data);
+    return loaded;
+}
+
+static cvy_status_t build(const cache_t *cache, const cvy_gpu_kernel_t *kernel,
+                          const cvy_gpu_entry_t *entry, void **program)
+{
+    const cvy_gpu_device_t *device = kernel->device;
+    cvy_gpu_binary_t binary = {0};
+
+    if (only_cached)
+        return FAIL(CVY_NOT_CACHED, "kernel %s has not been compiled yet", entry->name);
+    TRY(device->runtime->build(device, entry, kernel->source.data, program,
+                               cache->disk.folder[0] ? &binary : NULL));
+    if (binary.data)
+        cvy_disk_cache_store(&cache->disk, &device->identity, &kernel->source, &binary);
+    cvy_free(binary.data);
+    return CVY_SUCCESS;
+}
+
+/* A failure is not remembered: those who waited try for themselves, and get their own message. */
+static cvy_status_t compile(cache_t *cache, cvy_gpu_kernel_t *kernel, const char *name)
+{
+    const cvy_gpu_entry_t entry = {name, kernel->dynamic_shared_bytes};
     void *program = NULL;
-    const cvy_status_t status = kernel->device->runtime->build(
-        kernel->device, kernel->source.data, entry, kernel->dynamic_shared_bytes, &program);
+    const bool on_disk = load(cache, kernel, &entry, &program);
+    const cvy_status_t status = on_disk ? CVY_SUCCESS : build(cache, kernel, &entry, &program);
 
     pthread_mutex_lock(&cache->lock);
-    if (status == CVY_SUCCESS)
+    if (status == CVY_SUCCESS) {
         kernel->program = program;
-    else
+        cache->stats.kernels++;
+        cache->stats.disk_hits += on_disk;
+        cache->stats.compiled += !on_disk;
+    } else {
         TAILQ_REMOVE(&cache->kernels, kernel, link);
+    }
     pthread_cond_broadcast(&cache->compiled);
     pthread_mutex_unlock(&cache->lock);
     return status;
@@ -109,7 +157,7 @@ cvy_status_t cvy_gpu_compile(cvy_engine_t *engine, cvy_text_t *source, const cha
                              int dynamic_shared_bytes, cvy_gpu_kernel_t **kernel)
 {
     cvy_gpu_device_t *device = device_of(engine);
-    cvy_status_t status = source->status;
+    cvy_status_t status = source->status != CVY_SUCCESS ? source->status : cvy_gpu_check_process();
     cvy_gpu_kernel_t *wanted = status == CVY_SUCCESS ? cvy_alloc(sizeof *wanted) : NULL;
 
     *kernel = NULL;
@@ -124,7 +172,9 @@ cvy_status_t cvy_gpu_compile(cvy_engine_t *engine, cvy_text_t *source, const cha
 
     cvy_gpu_kernel_t *listed = acquire(device->kernels, wanted);
 
-    if (listed == wanted)
+    if (!listed)
+        status = FAIL(CVY_NOT_CACHED, "kernel %s is still being compiled", entry);
+    else if (listed == wanted)
         status = compile(device->kernels, wanted, entry);
     if (status == CVY_SUCCESS)
         *kernel = listed;
@@ -141,12 +191,14 @@ static cvy_gpu_kernel_t *evict(cache_t *cache)
         oldest = TAILQ_PREV(oldest, kernel_list, link);
     TAILQ_REMOVE(&cache->kernels, oldest, link);
     cache->idle--;
+    cache->stats.kernels--;
     return oldest;
 }
 
 void cvy_gpu_kernel_release(cvy_gpu_kernel_t *kernel)
 {
-    if (!kernel)
+    /* After a fork, a thread that no longer exists may hold the lock. */
+    if (!kernel || cvy_gpu_check_process() != CVY_SUCCESS)
         return;
     cache_t *cache = kernel->device->kernels;
     cvy_gpu_kernel_t *evicted = NULL;
@@ -160,9 +212,32 @@ void cvy_gpu_kernel_release(cvy_gpu_kernel_t *kernel)
     destroy_kernel(evicted);
 }
 
+cvy_status_t cvy_primitive_create_cached(cvy_primitive_t **primitive, cvy_pd_t *pd)
+{
+    only_cached = true;
+    const cvy_status_t status = cvy_primitive_create(primitive, pd);
+    only_cached = false;
+    return status;
+}
+
+cvy_cache_stats_t cvy_engine_cache_stats(const cvy_engine_t *engine)
+{
+    cvy_cache_stats_t stats = {0};
+
+    if (engine && engine->info.kind == CVY_GPU && cvy_gpu_check_process() == CVY_SUCCESS) {
+        cache_t *cache = device_of(engine)->kernels;
+
+        pthread_mutex_lock(&cache->lock);
+        stats = cache->stats;
+        pthread_mutex_unlock(&cache->lock);
+    }
+    return stats;
+}
+
 cvy_status_t cvy_gpu_launch(cvy_stream_t *stream, const cvy_gpu_kernel_t *kernel,
                             const cvy_gpu_launch_t *launch)
 {
+    TRY(cvy_gpu_check_process());
     if (launch->blocks > INT32_MAX)
         return FAIL(CVY_RUNTIME_ERROR, "a grid of %" PRId64 " blocks is too large", launch->blocks);
     if (launch->blocks == 0)

@@ -18,8 +18,14 @@ function(add_compile_test target)
     ENVIRONMENT "CONVOY_OFFLINE_TARGET=${target};${ARGN}" FAIL_REGULAR_EXPRESSION "SKIPPED")
 endfunction()
 
-add_gpu_suite(kernel_cache)
+foreach(cache kernel_cache disk_cache)
+  add_gpu_suite(${cache})
+  target_sources(gpu_${cache}_test PRIVATE fake_device.c)
+endforeach()
+
+find_package(OpenCL REQUIRED)
 add_gpu_suite(opencl)
+add_gpu_suite(opencl_interop OpenCL::OpenCL)
 
 find_path(CONVOY_CUDA_INCLUDE cuda.h PATHS /usr/local/cuda/include)
 find_library(CONVOY_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 PATHS /usr/local/cuda/lib64)

@@ -1,7 +1,8 @@
 /* The CUDA adapter, with the real NVRTC and a mock of the driver. */
 #include <cuda.h>
 
-#include "gpu/kernel_cache.h"
+#include "convoy_cuda.h"
+#include "convoy_hip.h"
 #include "gpu/runtime/driver_api.h"
 #include "mock_cuda.h"
 #include "support.h"
@@ -166,6 +167,73 @@ START_TEST(each_failed_call_gives_a_status_and_no_leak)
     }
 }
 
-TESTS(every_constant_has_its_real_value, cuda_is_the_first_choice, a_launch_carries_its_attributes,
-      a_compile_error_carries_the_log, small_tensor_maps_lose_bit_85,
-      each_failed_call_gives_a_status_and_no_leak)
+START_TEST(the_hosts_context_and_stream_stay_its_own)
+{
+    rig_t host;
+    rig_t guest = {.launch = {.blocks = 1, .threads = 32}};
+    CUcontext context = NULL;
+    CUstream stream = NULL;
+
+    ASSERT_OK(open_rig(&host));
+    ASSERT_OK(cvy_cuda_engine_context(host.engine, &context));
+    ASSERT_OK(cvy_cuda_stream_native(host.stream, &stream));
+    const int objects = mock_cuda.objects;
+
+    ASSERT_OK(cvy_cuda_engine_create(&guest.engine, context));
+    ASSERT_FAILS(cvy_hip_stream_create(&guest.stream, guest.engine, NULL), CVY_INVALID_ARGUMENT,
+                 "is CUDA, expected HIP");
+    ASSERT_OK(cvy_cuda_stream_create(&guest.stream, guest.engine, stream));
+    ASSERT_OK(compile(&guest, ""));
+    ASSERT_OK(launch_thrice(&guest));
+    ck_assert_ptr_eq(mock_cuda.last_launch.stream, stream);
+    close_rig(&guest);
+    ck_assert_int_eq(mock_cuda.objects, objects);
+    close_rig(&host);
+}
+
+START_TEST(a_hosts_graph_keeps_its_kernel_and_scratchpad)
+{
+    rig_t rig;
+    CUcontext context = NULL;
+    CUstream stream = NULL;
+    CUgraph graph = NULL;
+
+    ASSERT_OK(open_rig(&rig));
+    ASSERT_OK(cvy_cuda_engine_context(rig.engine, &context));
+    ASSERT_OK(cvy_cuda_stream_native(rig.stream, &stream));
+    ASSERT_OK(cvy_stream_reserve_scratchpad(rig.stream, 100));
+    cuCtxPushCurrent(context);
+    ck_assert_int_eq(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+    ASSERT_OK(launch_thrice(&rig));
+
+    /* Neither loading code nor allocating breaks the capture. */
+    const int objects = mock_cuda.objects;
+
+    cvy_gpu_kernel_release(rig.kernel);
+    ASSERT_OK(compile(&rig, "*p = 1;"));
+    ASSERT_OK(cvy_stream_reserve_scratchpad(rig.stream, 200));
+    ck_assert_int_eq(mock_cuda.objects, objects + 2);
+    ck_assert_int_eq(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
+    cuGraphDestroy(graph);
+    cuCtxPopCurrent(&context);
+    close_rig(&rig);
+    ck_assert(mock_cuda.modules == 1 && mock_cuda.objects == 1);
+}
+
+START_TEST(a_cubin_comes_back_from_the_disk_cache)
+{
+    ASSERT_OK(cvy_set_cache_dir("cache", 0));
+    for (int warm = 0; warm < 2; warm++) {
+        rig_t rig;
+
+        ASSERT_OK(open_rig(&rig));
+        ASSERT_OK(launch_thrice(&rig));
+        ck_assert_int_eq(cvy_engine_cache_stats(rig.engine).compiled, !warm);
+        close_rig(&rig);
+    }
+}
+
+TESTS(the_hosts_context_and_stream_stay_its_own, a_hosts_graph_keeps_its_kernel_and_scratchpad,
+      a_cubin_comes_back_from_the_disk_cache, every_constant_has_its_real_value,
+      cuda_is_the_first_choice, a_launch_carries_its_attributes, a_compile_error_carries_the_log,
+      small_tensor_maps_lose_bit_85, each_failed_call_gives_a_status_and_no_leak)

@@ -2,6 +2,7 @@
 #include <hip/hip_runtime_api.h>
 #include <hip/hiprtc.h>
 
+#include "convoy_hip.h"
 #include "gpu/runtime/driver_api.h"
 #include "gpu/runtime/rtc.h"
 #include "support.h"
@@ -42,5 +43,17 @@ START_TEST(a_missing_device_is_named)
     ASSERT_FAILS(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE, "HIP: ");
 }
 
-TESTS(every_function_has_its_real_address_and_type, every_constant_has_its_real_value,
-      a_missing_device_is_named)
+START_TEST(a_hip_stream_needs_a_hip_engine)
+{
+    hipStream_t native = NULL;
+    cvy_engine_t *cpu = NULL;
+    cvy_stream_t *stream = NULL;
+
+    ASSERT_OK(cvy_engine_create(&cpu, NULL));
+    ASSERT_FAILS(cvy_hip_stream_create(&stream, cpu, native), CVY_INVALID_ARGUMENT, "expected HIP");
+    ASSERT_FAILS(cvy_hip_stream_native(stream, &native), CVY_INVALID_ARGUMENT, "stream is NULL");
+    cvy_engine_destroy(cpu);
+}
+
+TESTS(a_hip_stream_needs_a_hip_engine, every_function_has_its_real_address_and_type,
+      every_constant_has_its_real_value, a_missing_device_is_named)

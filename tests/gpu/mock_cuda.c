@@ -174,6 +174,13 @@ CUresult cuCtxPopCurrent(CUcontext *pctx)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    IN_CONTEXT();
+    *device = 0;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
     EXPECT(bytesize > 0);
@@ -314,7 +321,6 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     const CUresult result = create(module, sizeof(struct CUfunc_st));
 
     mock_cuda.modules += result == CUDA_SUCCESS;
-    mock_cuda.loads++;
     return result;
 }
 

@@ -8,7 +8,6 @@
 typedef struct {
     atomic_int objects;  /* created and not yet destroyed */
     atomic_int modules;  /* among them */
-    atomic_int loads;    /* of modules, ever */
     atomic_int launches; /* of kernels, a graph's included */
     atomic_int fail_in;  /* if positive, counts down the calls that can fail, and fails at 0 */
     struct {

@@ -53,14 +53,14 @@ static long reported(const char *log, const char *words)
     return strtol(at, NULL, 10);
 }
 
-static cvy_status_t dump(const char *folder, const char *entry, const char *source,
-                         int dynamic_shared_bytes, const cvy_rtc_output_t *output)
+static cvy_status_t dump(const char *folder, const cvy_gpu_entry_t *entry, const char *source,
+                         const cvy_rtc_output_t *output)
 {
     static atomic_int count;
     char stem[PATH_MAX];
 
     mkdir(folder, 0777);
-    snprintf(stem, sizeof stem, "%s/%03d_%s", folder, count++, entry);
+    snprintf(stem, sizeof stem, "%s/%03d_%s", folder, count++, entry->name);
     TRY(write_file(stem, "cu", source, strlen(source)));
     if (!output->binary)
         return CVY_SUCCESS;
@@ -69,26 +69,27 @@ static cvy_status_t dump(const char *folder, const char *entry, const char *sour
     printf("%s: %ld registers, %ld B stack, %ld B spilled, %ld + %d B shared%s\n", stem,
            reported(output->log, " registers"), reported(output->log, " bytes stack frame"),
            reported(output->log, " bytes spill stores"), reported(output->log, " bytes smem"),
-           dynamic_shared_bytes,
+           entry->dynamic_shared_bytes,
            strstr(output->log, "warning") || strstr(output->log, "Performance Loss")
                ? "; see the log's warnings"
                : "");
     return CVY_SUCCESS;
 }
 
-static cvy_status_t build(const cvy_gpu_device_t *device, const char *source, const char *entry,
-                          int dynamic_shared_bytes, void **program)
+static cvy_status_t build(const cvy_gpu_device_t *device, const cvy_gpu_entry_t *entry,
+                          const char *source, void **program, cvy_gpu_binary_t *binary)
 {
     const char *folder = getenv("CONVOY_OFFLINE_DUMP");
     cvy_rtc_output_t output;
-    cvy_status_t status = cvy_rtc_compile(device->state, source, entry, &output);
+    cvy_status_t status = cvy_rtc_compile(device->state, source, entry->name, &output);
 
-    if (folder && dump(folder, entry, source, dynamic_shared_bytes, &output) != CVY_SUCCESS)
+    (void)binary;
+    if (folder && dump(folder, entry, source, &output) != CVY_SUCCESS)
         status = CVY_RUNTIME_ERROR;
     if (status == CVY_SUCCESS && device->traits.dialect == CVY_DIALECT_CUDA &&
-        dynamic_shared_bytes + reported(output.log, " bytes smem") >
+        entry->dynamic_shared_bytes + reported(output.log, " bytes smem") >
             device->traits.max_shared_bytes)
-        status = FAIL(CVY_COMPILE_ERROR, "kernel %s needs too much shared memory", entry);
+        status = FAIL(CVY_COMPILE_ERROR, "kernel %s needs too much shared memory", entry->name);
     cvy_rtc_output_release(&output);
     *program = device->state;
     return status;

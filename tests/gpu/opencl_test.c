@@ -1,6 +1,6 @@
 /* Device selection and the OpenCL runtime, on PoCL. */
 #include <pthread.h>
-#include <stdlib.h>
+#include <sys/wait.h>
 
 #include "gpu/gpu.h"
 #include "support.h"
@@ -126,6 +126,46 @@ START_TEST(threads_that_share_a_kernel_keep_their_own_arguments)
     cvy_engine_destroy(engine);
 }
 
-TESTS(without_a_device_each_runtime_gives_its_reason, without_a_driver_the_cpu_engine_works,
+START_TEST(a_binary_from_the_disk_cache_runs)
+{
+    ASSERT_OK(cvy_set_cache_dir("cache", 0));
+    for (int warm = 0; warm < 2; warm++) {
+        adder_t adder = {.engine = open_pocl(), .addend = 3};
+
+        ASSERT_OK(add_repeatedly(&adder));
+        ck_assert_int_eq(adder.sum, 3 * LAUNCHES);
+        ck_assert_int_eq(cvy_engine_cache_stats(adder.engine).disk_hits, warm);
+        cvy_engine_destroy(adder.engine);
+    }
+}
+
+START_TEST(a_forked_child_gets_an_error_and_does_not_hang)
+{
+    adder_t adder = {.engine = open_pocl(), .addend = 1};
+    cvy_stream_t *stream = NULL;
+    int status = -1;
+
+    ASSERT_OK(cvy_stream_create(&stream, adder.engine));
+    ASSERT_OK(add_repeatedly(&adder));
+    const pid_t child = fork();
+
+    if (child == 0) {
+        const bool refused = add_repeatedly(&adder) == CVY_RUNTIME_ERROR &&
+                             cvy_stream_wait(stream) == CVY_RUNTIME_ERROR &&
+                             strstr(cvy_last_error(), "forked");
+
+        cvy_stream_destroy(stream);
+        cvy_engine_destroy(adder.engine);
+        _exit(!refused);
+    }
+    waitpid(child, &status, 0);
+    ck_assert_int_eq(status, 0);
+    ASSERT_OK(add_repeatedly(&adder));
+    cvy_stream_destroy(stream);
+    cvy_engine_destroy(adder.engine);
+}
+
+TESTS(a_binary_from_the_disk_cache_runs, a_forked_child_gets_an_error_and_does_not_hang,
+      without_a_device_each_runtime_gives_its_reason, without_a_driver_the_cpu_engine_works,
       a_cpu_device_is_taken_only_when_asked_for, a_compile_error_carries_the_log,
       threads_that_share_a_kernel_keep_their_own_arguments)

@@ -90,10 +90,26 @@ static cvy_status_t describe(const cvy_driver_t *driver, cvy_gpu_device_t *devic
     return CVY_SUCCESS;
 }
 
+static cvy_status_t find_device(cvy_driver_t *driver, void *host_context, int index)
+{
+    const cvy_driver_api_t *api = &driver->api;
+    int count = 0;
+
+    if (DRIVER_CALL(api, init, 0) != CVY_SUCCESS ||
+        DRIVER_CALL(api, device_count, &count) != CVY_SUCCESS)
+        return CVY_NO_DEVICE;
+    if (host_context) {
+        driver->context = host_context;
+        RETURN_SCOPED(driver, DRIVER_CALL(api, context_device, &driver->device));
+    }
+    if (index >= count)
+        return FAIL(CVY_NO_DEVICE, "no device %d among %d", index, count);
+    return DRIVER_CALL(api, device_get, &driver->device, index);
+}
+
 static cvy_status_t open_device(cvy_gpu_device_t *device, int index)
 {
     cvy_driver_t *driver = device->state = cvy_alloc(sizeof *driver);
-    int count = 0;
 
     if (!driver)
         return CVY_OUT_OF_MEMORY;
@@ -102,17 +118,16 @@ static cvy_status_t open_device(cvy_gpu_device_t *device, int index)
     driver->is_cuda = device->kind == CVY_RUNTIME_CUDA;
     device->traits.dialect = driver->is_cuda ? CVY_DIALECT_CUDA : CVY_DIALECT_HIP;
     TRY(cvy_driver_api_load(api, device->traits.dialect));
-    if (DRIVER_CALL(api, init, 0) != CVY_SUCCESS ||
-        DRIVER_CALL(api, device_count, &count) != CVY_SUCCESS)
-        return CVY_NO_DEVICE;
-    if (index >= count)
-        return FAIL(CVY_NO_DEVICE, "no device %d among %d", index, count);
+    TRY(find_device(driver, device->host.context, index));
     TRY(DRIVER_CALL(api, version, &driver->version));
-    TRY(DRIVER_CALL(api, device_get, &driver->device, index));
     TRY(describe(driver, device));
-    if (!driver->is_cuda)
-        return cvy_rtc_load_hip(&driver->rtc, NULL);
-    TRY(cvy_rtc_load_cuda(&driver->rtc, driver->version / 1000, device->traits.sm));
+    TRY(driver->is_cuda ? cvy_rtc_load_cuda(&driver->rtc, driver->version / 1000, device->traits.sm)
+                        : cvy_rtc_load_hip(&driver->rtc, NULL));
+    cvy_text_append(&device->identity, "%s\n%d\n", device->name, driver->version);
+    cvy_rtc_identify(&driver->rtc, &device->identity);
+    TRY(device->identity.status);
+    if (!driver->is_cuda || driver->context)
+        return CVY_SUCCESS;
     return DRIVER_CALL(api, context_retain, &driver->context, driver->device);
 }
 
@@ -120,7 +135,7 @@ static void close_device(cvy_gpu_device_t *device)
 {
     cvy_driver_t *driver = device->state;
 
-    if (driver->context)
+    if (driver->context && !device->host.context)
         driver->api.context_release(driver->device);
     cvy_free(driver);
 }
@@ -144,6 +159,8 @@ static cvy_status_t open_stream(cvy_stream_t *stream)
 {
     const cvy_driver_t *driver = driver_of(stream);
 
+    if (stream->is_hosts)
+        return CVY_SUCCESS;
     RETURN_SCOPED(driver,
                   DRIVER_CALL(&driver->api, stream_create, &stream->queue, DRIVER_NON_BLOCKING));
 }
@@ -152,7 +169,8 @@ static void close_stream(cvy_stream_t *stream)
 {
     const cvy_driver_t *driver = driver_of(stream);
 
-    destroy(driver, driver->api.stream_destroy, stream->queue);
+    if (!stream->is_hosts)
+        destroy(driver, driver->api.stream_destroy, stream->queue);
 }
 
 static cvy_status_t wait_for(cvy_stream_t *stream)
@@ -243,32 +261,15 @@ static cvy_status_t time_work(cvy_stream_t *stream, cvy_status_t (*work)(void *c
     return cvy_driver_leave(driver, &scope, status);
 }
 
-static cvy_status_t load(const cvy_driver_t *driver, const void *binary, const char *entry,
-                         program_t *program)
+static cvy_status_t load_module(const cvy_driver_api_t *api, const void *binary, const char *name,
+                                program_t *program)
 {
-    const cvy_driver_api_t *api = &driver->api;
-
     TRY(DRIVER_CALL(api, module_load, &program->module, binary));
-    TRY(DRIVER_CALL(api, module_function, &program->function, program->module, entry));
+    TRY(DRIVER_CALL(api, module_function, &program->function, program->module, name));
     if (program->shared_bytes)
         TRY(DRIVER_CALL(api, function_set, program->function, DRIVER_MAX_DYNAMIC_SHARED,
                         (int)program->shared_bytes));
     return CVY_SUCCESS;
-}
-
-static cvy_status_t compile_and_load(const cvy_driver_t *driver, const char *source,
-                                     const char *entry, program_t *program)
-{
-    cvy_driver_scope_t scope;
-    cvy_rtc_output_t output;
-
-    TRY(cvy_driver_enter(driver, &scope));
-    cvy_status_t status = cvy_rtc_compile(&driver->rtc, source, entry, &output);
-
-    if (status == CVY_SUCCESS)
-        status = load(driver, output.binary, entry, program);
-    cvy_rtc_output_release(&output);
-    return cvy_driver_leave(driver, &scope, status);
 }
 
 static void unload(const cvy_gpu_device_t *device, void *handle)
@@ -281,22 +282,48 @@ static void unload(const cvy_gpu_device_t *device, void *handle)
     cvy_free(program);
 }
 
-static cvy_status_t build(const cvy_gpu_device_t *device, const char *source, const char *entry,
-                          int dynamic_shared_bytes, void **result)
+static cvy_status_t create_program(const cvy_gpu_device_t *device, const cvy_gpu_entry_t *entry,
+                                   const void *binary, void **result)
 {
     const cvy_driver_t *driver = device->state;
     program_t *program = cvy_alloc(sizeof *program);
 
     if (!program)
         return CVY_OUT_OF_MEMORY;
-    program->shared_bytes = driver->is_cuda ? (unsigned)dynamic_shared_bytes : 0;
-    const cvy_status_t status = compile_and_load(driver, source, entry, program);
+    program->shared_bytes = driver->is_cuda ? (unsigned)entry->dynamic_shared_bytes : 0;
+    const cvy_status_t status = load_module(&driver->api, binary, entry->name, program);
 
     if (status == CVY_SUCCESS)
         *result = program;
     else
         unload(device, program);
     return status;
+}
+
+static cvy_status_t load(const cvy_gpu_device_t *device, const cvy_gpu_entry_t *entry,
+                         const cvy_gpu_binary_t *binary, void **program)
+{
+    RETURN_SCOPED(device->state, create_program(device, entry, binary->data, program));
+}
+
+static cvy_status_t build(const cvy_gpu_device_t *device, const cvy_gpu_entry_t *entry,
+                          const char *source, void **program, cvy_gpu_binary_t *binary)
+{
+    const cvy_driver_t *driver = device->state;
+    cvy_driver_scope_t scope;
+    cvy_rtc_output_t output;
+
+    TRY(cvy_driver_enter(driver, &scope));
+    cvy_status_t status = cvy_rtc_compile(&driver->rtc, source, entry->name, &output);
+
+    if (status == CVY_SUCCESS)
+        status = create_program(device, entry, output.binary, program);
+    if (status == CVY_SUCCESS && binary) {
+        *binary = (cvy_gpu_binary_t){output.binary, output.binary_bytes};
+        output.binary = NULL;
+    }
+    cvy_rtc_output_release(&output);
+    return cvy_driver_leave(driver, &scope, status);
 }
 
 static cvy_status_t enqueue(cvy_stream_t *stream, program_t *program,
@@ -315,10 +342,11 @@ static cvy_status_t enqueue(cvy_stream_t *stream, program_t *program,
     };
     int capturing = DRIVER_NOT_CAPTURING;
 
-    if (!stream->is_timed && !program->in_graph) {
+    if (!stream->is_timed)
         TRY(DRIVER_CALL(api, capture_status, stream->queue, &capturing));
-        if (capturing != DRIVER_NOT_CAPTURING)
-            program->in_graph = true;
+    if (capturing != DRIVER_NOT_CAPTURING) {
+        program->in_graph = true;
+        stream->in_graph = true;
     }
     if (launch->cluster > MAX_PORTABLE_CLUSTER)
         TRY(DRIVER_CALL(api, function_set, program->function, DRIVER_ALLOW_LARGE_CLUSTERS, 1));
@@ -352,6 +380,7 @@ const cvy_gpu_runtime_t cvy_gpu_driver = {
     .read = read_buffer,
     .time = time_work,
     .build = build,
+    .load = load,
     .unload = unload,
     .launch = launch_program,
 };

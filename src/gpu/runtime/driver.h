@@ -12,7 +12,7 @@ typedef struct {
     bool is_cuda;
     int version; /* CUDA: 1000 * major + 10 * minor */
     int device;
-    void *context; /* CUDA: the device's primary context */
+    void *context; /* CUDA: the host's, or the device's primary context */
 } cvy_driver_t;
 
 /* What a thread had before it entered. */

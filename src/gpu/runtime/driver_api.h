@@ -67,6 +67,7 @@ typedef struct {
     X(context_retain, cuDevicePrimaryCtxRetain, void **context, int device)                        \
     X(context_release, cuDevicePrimaryCtxRelease_v2, int device)                                   \
     X(context_push, cuCtxPushCurrent_v2, void *context)                                            \
+    X(context_device, cuCtxGetDevice, int *device)                                                 \
     X(context_pop, cuCtxPopCurrent_v2, void **context)                                             \
     X(function_set, cuFuncSetAttribute, void *function, int attribute, int value)                  \
     X(launch_with, cuLaunchKernelEx,                                                               \

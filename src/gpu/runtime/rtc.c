@@ -40,6 +40,33 @@ cvy_status_t cvy_rtc_load_hip(cvy_rtc_t *rtc, const char *target)
     return cvy_library_load(files, symbols, COUNT_OF(symbols), rtc);
 }
 
+enum { MAX_OPTIONS = 4 };
+
+static int list_options(const cvy_rtc_t *rtc, const char *options[MAX_OPTIONS])
+{
+    int count = 0;
+
+    options[count++] = "-std=c++17";
+    if (rtc->architecture[0])
+        options[count++] = rtc->architecture;
+    for (int i = 0; i < COUNT_OF(rtc->options) && rtc->options[i]; i++)
+        options[count++] = rtc->options[i];
+    return count;
+}
+
+void cvy_rtc_identify(const cvy_rtc_t *rtc, cvy_text_t *identity)
+{
+    const char *options[MAX_OPTIONS];
+    const int count = list_options(rtc, options);
+    int major = 0;
+    int minor = 0;
+
+    rtc->version(&major, &minor);
+    cvy_text_append(identity, "%d.%d", major, minor);
+    for (int i = 0; i < count; i++)
+        cvy_text_append(identity, " %s", options[i]);
+}
+
 /* The log or the binary, followed by a zero. */
 static cvy_status_t fetch(void *program, int (*get_size)(void *, size_t *),
                           int (*get)(void *, char *), char **data, size_t *size)
@@ -60,15 +87,9 @@ static cvy_status_t fetch(void *program, int (*get_size)(void *, size_t *),
 static cvy_status_t compile_program(const cvy_rtc_t *rtc, void *program, const char *entry,
                                     cvy_rtc_output_t *output)
 {
-    const char *options[4] = {"-std=c++17"};
-    int count = 1;
+    const char *options[MAX_OPTIONS];
+    const int error = rtc->compile(program, list_options(rtc, options), options);
     size_t log_bytes = 0;
-
-    if (rtc->architecture[0])
-        options[count++] = rtc->architecture;
-    for (int i = 0; i < COUNT_OF(rtc->options) && rtc->options[i]; i++)
-        options[count++] = rtc->options[i];
-    const int error = rtc->compile(program, count, options);
 
     TRY(fetch(program, rtc->log_size, rtc->log, &output->log, &log_bytes));
     if (error != 0)

@@ -33,6 +33,9 @@ cvy_status_t cvy_rtc_load_cuda(cvy_rtc_t *rtc, int major, int sm);
 /* `target` is as in "gfx90a", or NULL for the current device. */
 cvy_status_t cvy_rtc_load_hip(cvy_rtc_t *rtc, const char *target);
 
+/* Appends the compiler's version and options. */
+void cvy_rtc_identify(const cvy_rtc_t *rtc, cvy_text_t *identity);
+
 typedef struct {
     char *binary, *log;
     size_t binary_bytes;
