@@ -13,9 +13,9 @@ typedef struct {
     int32_t strides[3];
     uint32_t spacings[3];
     unsigned src_dtype : 3, dst_dtype : 3, algorithm : 2, fpmath : 3;
-    unsigned src_channels_first : 1, dst_channels_first : 1;
+    unsigned src_channels_first : 1, dst_channels_first : 1, src_group_major : 1;
     unsigned src_zero_point : 1, weights_zero_point : 1;
-    unsigned size : 12, log2_batch : 5; /* a hint; a size of 0 is none */
+    unsigned size : 12, log2_batch : 4; /* a hint; a size of 0 is none */
     uint32_t hash;
 } recipe_t;
 
@@ -29,6 +29,7 @@ static recipe_t recipe_for(const cvy_problem_t *p)
                        .fpmath = p->fpmath,
                        .src_channels_first = p->src.stride.channel != 1,
                        .dst_channels_first = p->dst.stride.channel != 1,
+                       .src_group_major = p->src.stride.group != p->ic * p->src.stride.channel,
                        .src_zero_point = p->src_zero_point.dtype != CVY_UNDEF,
                        .weights_zero_point = p->weights_zero_point.dtype != CVY_UNDEF};
 
@@ -64,6 +65,8 @@ static cvy_problem_t stand_in(const cvy_problem_t *real, const recipe_t *recipe)
                        .weights_zero_point.dtype =
                            recipe->weights_zero_point ? CVY_S32 : CVY_UNDEF};
     const int64_t size = recipe->size ? recipe->size : cvy_typical_size(p.axes);
+    const cvy_layout_t src_layout =
+        recipe->src_channels_first ? CVY_CHANNELS_FIRST : CVY_CHANNELS_LAST;
 
     for (int axis = 0; axis < 3; axis++) {
         cvy_axis_t *a = &p.axis[axis];
@@ -75,9 +78,14 @@ static cvy_problem_t stand_in(const cvy_problem_t *real, const recipe_t *recipe)
         a->out = a->in * a->stride;
         a->pad = max64((a->kernel - 1) * a->spacing + 1 - a->stride, 0) / 2;
     }
-    p.src =
-        cvy_dense_activation(&p, false, (cvy_dtype_t)recipe->src_dtype,
-                             recipe->src_channels_first ? CVY_CHANNELS_FIRST : CVY_CHANNELS_LAST);
+    p.src = cvy_dense_activation(&p, false, (cvy_dtype_t)recipe->src_dtype, src_layout);
+    if (recipe->src_group_major) {
+        cvy_problem_t group = p;
+
+        group.groups = 1;
+        p.src = cvy_dense_activation(&group, false, p.src.dtype, src_layout);
+        p.src.stride.group = max64(p.batch, 2) * p.ic * p.axis[0].in * p.axis[1].in * p.axis[2].in;
+    }
     p.dst =
         cvy_dense_activation(&p, true, (cvy_dtype_t)recipe->dst_dtype,
                              recipe->dst_channels_first ? CVY_CHANNELS_FIRST : CVY_CHANNELS_LAST);

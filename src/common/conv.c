@@ -1,4 +1,6 @@
 /* Validates a convolution's descriptor, and brings it into the one problem form. */
+#include <string.h>
+
 #include "common/activation.h"
 #include "common/attr.h"
 #include "common/weights.h"
@@ -254,12 +256,18 @@ cvy_status_t cvy_conv_request(cvy_pd_t **request, cvy_engine_t *engine, const cv
 
 /* ---- The weights' form, before the sizes are known ---- */
 
-/* Takes a layout for its kind alone, since strides mean nothing without the sizes. */
+/* Keeps only the kind of a layout, since strides mean nothing without the sizes. */
 static void make_dense(cvy_md_t *md)
 {
-    if (md->layout == CVY_STRIDED)
-        md->layout = md->strides[1] > 1 && md->dims[1] > 1 ? CVY_CHANNELS_FIRST : CVY_CHANNELS_LAST;
-    md->groups = 0;
+    cvy_dims_t dims = {.ndims = md->ndims};
+    const int32_t alignment = md->alignment;
+
+    if (md->layout != CVY_STRIDED)
+        return;
+    memcpy(dims.dims, md->dims, sizeof dims.dims);
+    *md = cvy_md_group_major(md->dtype, md->strides[1] > 1 ? CVY_CHANNELS_FIRST : CVY_CHANNELS_LAST,
+                             dims, md->groups);
+    md->alignment = alignment;
 }
 
 /* Gives an axis of unknown size a typical one. */
@@ -282,25 +290,30 @@ static cvy_status_t assume_axis(cvy_conv_desc_t *conv, int axis)
 
 static cvy_status_t assume_sizes(cvy_conv_desc_t *conv, cvy_post_op_t *post_ops, int post_op_count)
 {
-    if (cvy_md_elements(&conv->src) > 0 && cvy_md_elements(&conv->dst) > 0)
+    /* One image of GNCHW is NCHW, and might get a form that does not serve two. */
+    const int64_t least_batch = conv->src.groups > 1 ? 2 : 1;
+
+    if (cvy_md_elements(&conv->src) > 0 && cvy_md_elements(&conv->dst) > 0 &&
+        conv->src.dims[0] >= least_batch)
         return CVY_SUCCESS;
     TRY(check_positive(&conv->weights, 0, "weights"));
-    make_dense(&conv->src);
-    make_dense(&conv->dst);
-    conv->src.dims[0] = conv->dst.dims[0] = max64(max64(conv->src.dims[0], conv->dst.dims[0]), 1);
+    conv->src.dims[0] = conv->dst.dims[0] =
+        max64(max64(conv->src.dims[0], conv->dst.dims[0]), least_batch);
     for (int axis = 0; axis < conv->src.ndims - 2; axis++)
         TRY(assume_axis(conv, axis));
+    make_dense(&conv->src);
+    make_dense(&conv->dst);
 
     const cvy_md_t *written = conv->prop == CVY_BACKWARD_DATA ? &conv->src : &conv->dst;
 
     for (int i = 0; i < post_op_count; i++) {
         cvy_md_t *operand = &post_ops[i].operand;
 
-        make_dense(operand);
         for (int d = 0; d < written->ndims; d++) {
             if (d != 1 && operand->dims[d] != 1)
                 operand->dims[d] = written->dims[d];
         }
+        make_dense(operand);
     }
     return CVY_SUCCESS;
 }
