@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(convoy VERSION 0.1.0 LANGUAGES C)
 
 option(CONVOY_BUILD_TESTS "Build the tests, which need Check" OFF)
+option(CONVOY_OPENMP "Run the CPU's work on OpenMP where the host passes no pool" ON)
 option(CONVOY_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
@@ -14,7 +15,10 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${CONVOY_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE)
 
 find_package(Threads REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS C)
+if(CONVOY_OPENMP)
+  find_package(OpenMP REQUIRED COMPONENTS C)
+  set(openmp OpenMP::OpenMP_C)
+endif()
 
 # Both libraries are made of these objects. Each folder of src/ adds its own sources.
 add_library(convoy_objects OBJECT)
@@ -22,7 +26,7 @@ set_target_properties(convoy_objects PROPERTIES
   POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(convoy_objects PUBLIC include PRIVATE src)
 target_compile_definitions(convoy_objects PRIVATE CVY_VERSION="${PROJECT_VERSION}")
-target_link_libraries(convoy_objects PRIVATE OpenMP::OpenMP_C)
+target_link_libraries(convoy_objects PRIVATE ${openmp})
 foreach(part common cpu gpu)
   include(src/${part}/sources.cmake)
 endforeach()
@@ -30,10 +34,12 @@ endforeach()
 add_library(convoy SHARED $<TARGET_OBJECTS:convoy_objects>)
 add_library(convoy_static STATIC $<TARGET_OBJECTS:convoy_objects>)
 set_target_properties(convoy PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+# OpenMP's idle threads would outlive their code if dlclose unmapped it.
+target_link_options(convoy PRIVATE LINKER:-z,nodelete)
 set_target_properties(convoy_static PROPERTIES OUTPUT_NAME convoy)
 foreach(library convoy convoy_static)
   target_include_directories(${library} PUBLIC include)
-  target_link_libraries(${library} PRIVATE OpenMP::OpenMP_C Threads::Threads m ${CMAKE_DL_LIBS})
+  target_link_libraries(${library} PRIVATE ${openmp} Threads::Threads m ${CMAKE_DL_LIBS})
 endforeach()
 
 add_subdirectory(benchdnn)
