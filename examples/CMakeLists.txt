@@ -1,0 +1,5 @@
+foreach(example convolution quantized mini_engine)
+  add_executable(example_${example} ${example}.c)
+  set_target_properties(example_${example} PROPERTIES OUTPUT_NAME ${example})
+  target_link_libraries(example_${example} PRIVATE convoy Threads::Threads)
+endforeach()
