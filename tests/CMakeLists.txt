@@ -29,6 +29,14 @@ add_test(NAME library.exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
   -DLIBRARY=$<TARGET_FILE:convoy> -DINCLUDE=${PROJECT_SOURCE_DIR}/include
   -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
 
+function(add_example_test example output)
+  add_test(NAME example.${example} COMMAND example_${example})
+  set_tests_properties(example.${example} PROPERTIES PASS_REGULAR_EXPRESSION "${output}")
+endfunction()
+add_example_test(convolution "\n0 27 27 0\n0 36 36 0\n0 36 36 0\n0 27 27 0\n$")
+add_example_test(quantized "^13 17 24 22\n2 3 6 -4\n$")
+add_example_test(mini_engine "^12 of 12 requests are right\n$")
+
 foreach(part benchdnn cpu gpu)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})

@@ -7,12 +7,9 @@
 /* Where the element with logical index `i` lies in a dense tensor. */
 static int64_t memory_index(const cvy_md_t *md, int64_t i)
 {
-    const int64_t channels = md->dims[1];
-    const int64_t pixels = cvy_md_elements(md) / md->dims[0] / channels;
+    const cvy_md_t resolved = cvy_md_resolve(md, 1);
 
-    if (md->layout == CVY_CHANNELS_FIRST)
-        return i;
-    return (i / pixels / channels * pixels + i % pixels) * channels + i / pixels % channels;
+    return element_offset(&resolved, i);
 }
 
 static layer_t golden_layer(const golden_t *golden)

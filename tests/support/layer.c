@@ -337,7 +337,7 @@ cvy_status_t judge_all(const device_t *on, const layer_t *layer, judge_t *judge,
     cvy_pd_iterator_destroy(iterator);
     if (status != CVY_ITERATOR_END)
         return status;
-    return judged > 0 ? CVY_SUCCESS : FAIL(CVY_UNIMPLEMENTED, "no implementation accepts it");
+    return judged > 0 ? CVY_SUCCESS : create_pd(&(cvy_pd_t *){NULL}, on, layer); /* says why */
 }
 
 /* Whether the result depends on the math library or on the order of operations. */

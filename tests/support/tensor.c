@@ -24,8 +24,7 @@ double *new_values(const cvy_md_t *md)
     return must_allocate((size_t)cvy_md_elements(md) * sizeof(double));
 }
 
-/* Of the element with logical index `i`, in a CVY_STRIDED descriptor. */
-static int64_t offset_of(const cvy_md_t *md, int64_t i)
+int64_t element_offset(const cvy_md_t *md, int64_t i)
 {
     int64_t offset = 0;
 
@@ -64,9 +63,9 @@ cvy_status_t upload(const device_t *on, cvy_memory_t *memory, const cvy_md_t *md
 
     for (int64_t i = 0, count = values ? cvy_md_elements(md) : 0; i < count; i++) {
         if (md->dtype == CVY_S32)
-            ((int32_t *)data)[offset_of(&resolved, i)] = (int32_t)values[i];
+            ((int32_t *)data)[element_offset(&resolved, i)] = (int32_t)values[i];
         else
-            store_element(md->dtype, data, offset_of(&resolved, i), (float)values[i]);
+            store_element(md->dtype, data, element_offset(&resolved, i), (float)values[i]);
     }
 
     const cvy_status_t status = cvy_buffer_write(on->stream, memory->handle, 0, image, bytes);
@@ -86,7 +85,7 @@ static void extract(const cvy_md_t *md, char *data, double *values)
         return;
     }
     for (int64_t i = 0, count = cvy_md_elements(md); i < count; i++) {
-        char *element = data + (size_t)offset_of(&resolved, i) * size;
+        char *element = data + (size_t)element_offset(&resolved, i) * size;
 
         values[i] = md->dtype == CVY_S32 ? (double)load_integer(CVY_S32, element, 0)
                                          : (double)load_element(md->dtype, element, 0);

@@ -8,6 +8,9 @@
 void *must_allocate(size_t bytes);
 double *new_values(const cvy_md_t *md);
 
+/* Of the element with logical index `i`, in a CVY_STRIDED descriptor. */
+int64_t element_offset(const cvy_md_t *md, int64_t i);
+
 /* Puts `values` in a new buffer as `md` says. The buffer has a margin on both sides, is no better
  * aligned than md promises, and holds 0xff, which is NaN, wherever there is no value. */
 cvy_status_t upload(const device_t *on, cvy_memory_t *memory, const cvy_md_t *md,
