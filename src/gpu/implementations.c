@@ -3,6 +3,7 @@
 
 #include "common/phases.h"
 #include "gpu/jit/jit.h"
+#include "gpu/jit/winograd.h"
 #include "gpu/weights.h"
 
 extern const cvy_impl_t cvy_gpu_direct, cvy_gpu_ref, cvy_gpu_reorder;
@@ -12,6 +13,7 @@ extern const cvy_impl_t cvy_gpu_jit_gradient_depthwise, cvy_gpu_jit_gradient_hop
 const cvy_impl_t *const cvy_gpu_convolutions[] = {
     /* Forward. */
     &cvy_gpu_jit_depthwise,
+    &cvy_gpu_jit_winograd,
     &cvy_gpu_jit_hopper,
     &cvy_gpu_jit_mma,
     &cvy_gpu_jit_fma,
@@ -30,6 +32,7 @@ const cvy_impl_t *const cvy_gpu_convolutions[] = {
 
 const cvy_impl_t *const cvy_gpu_reorders[] = {
     &cvy_gpu_pack,
+    &cvy_gpu_pack_winograd,
     &cvy_pack_phases,
     &cvy_gpu_reorder,
     NULL,

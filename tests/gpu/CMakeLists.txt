@@ -27,6 +27,10 @@ find_package(OpenCL REQUIRED)
 add_gpu_suite(opencl)
 add_gpu_suite(opencl_interop OpenCL::OpenCL)
 
+add_test(NAME gpu.winograd COMMAND benchdnn --engine=gpu --gpu-runtime=ocl-cpu --impl=all
+  --attr-candidates=2 --batch=${CMAKE_CURRENT_SOURCE_DIR}/winograd)
+set_tests_properties(gpu.winograd PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED")
+
 find_path(CONVOY_CUDA_INCLUDE cuda.h PATHS /usr/local/cuda/include)
 find_library(CONVOY_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 PATHS /usr/local/cuda/lib64)
 if(CONVOY_CUDA_INCLUDE AND CONVOY_NVRTC)
