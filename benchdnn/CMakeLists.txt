@@ -11,13 +11,14 @@ add_library(benchdnn_core STATIC
   # Running them.
   device.c job.c layer.c roofline.c runner.c timing.c
   # Verifying.
-  data.c expect.c range.c reference.c tensor.c verify.c
+  data.c expect.c number.c range.c reference.c tensor.c verify.c
   # Reporting.
   csv.c html.c report.c template.c)
 target_include_directories(benchdnn_core PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(benchdnn_core PUBLIC convoy_static OpenMP::OpenMP_C m)
-set_source_files_properties(data.c expect.c reference.c tensor.c PROPERTIES
-  COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")
+# Vectorising a selection computes both of its sides, which is safe since no exception traps.
+set_source_files_properties(data.c expect.c number.c reference.c PROPERTIES
+  COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-trapping-math")
 
 add_executable(benchdnn main.c)
 target_link_libraries(benchdnn PRIVATE benchdnn_core)

@@ -1,5 +1,7 @@
 #include "data.h"
 
+enum { DRAWS = 256 }; /* at a time */
+
 /* Uniform on [low, high]. */
 typedef struct {
     double low, high;
@@ -34,21 +36,24 @@ static double deviation_of(spread_t spread)
     return (spread.high - spread.low + spread.whole) / sqrt(12);
 }
 
-static inline number_t draw(cvy_dtype_t dtype, spread_t spread, uint64_t seed, int64_t index)
+VECTORISED static void draw(spread_t spread, uint64_t seed, int64_t first, double *restrict values)
 {
-    int64_t bits = (int64_t)(random_bits(seed, (uint64_t)index) >> 33);
-    double offset = (double)bits * 0x1p-31 * (spread.high - spread.low + spread.whole);
-    return nearest_number(dtype, spread.low + (spread.whole ? (double)(int64_t)offset : offset));
+    double step = 0x1p-31 * (spread.high - spread.low + spread.whole);
+    for (int64_t i = 0; i < DRAWS; i++) {
+        double offset = step * (int32_t)(random_bits(seed, (uint64_t)(first + i)) >> 33);
+        values[i] = spread.low + (spread.whole ? (int32_t)offset : offset);
+    }
 }
 
 static void fill(tensor_t *tensor, spread_t spread, uint64_t seed)
 {
     int64_t size = tensor_size(tensor);
-    cvy_dtype_t dtype = tensor->dtype;
-    number_t *numbers = tensor->numbers;
-#pragma omp parallel for if (size > PARALLEL_ELEMENTS) firstprivate(spread, dtype, numbers, seed)
-    for (int64_t i = 0; i < size; i++)
-        numbers[i] = draw(dtype, spread, seed, i);
+#pragma omp parallel for if (size > PARALLEL_ELEMENTS)
+    for (int64_t first = 0; first < size; first += DRAWS) {
+        double values[DRAWS];
+        draw(spread, seed, first, values);
+        nearest_numbers(tensor->dtype, values, MIN(DRAWS, size - first), tensor->numbers + first);
+    }
 }
 
 void fill_at_random(tensor_t *tensor)

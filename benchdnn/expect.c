@@ -1,6 +1,7 @@
 #include "expect.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "range.h"
 
@@ -32,42 +33,63 @@ static bound_t summing_bound(const case_t *c, const layer_t *layer, const data_t
     return (bound_t){(relative + (winograd ? 1e-4 : 0)) * rms, relative};
 }
 
+/* The epilogue takes one step at a time over this much of a row. */
+enum { SPAN = 256 };
+
+typedef struct {
+    int64_t at[ROW_DIMS], column, index; /* of the first element */
+    int count;
+    double low[SPAN], high[SPAN];
+} span_t;
+
+/* Replaces each range `x` of the span, at position `i`. */
+#define UPDATE(span, expression)                                                                   \
+    for (int i = 0, count = (span)->count; i < count; i++) {                                       \
+        range_t x = {(span)->low[i], (span)->high[i]};                                             \
+        x = (expression);                                                                          \
+        (span)->low[i] = x.low;                                                                    \
+        (span)->high[i] = x.high;                                                                  \
+    }
+
 typedef struct {
     const layer_t *layer;
-    const tensor_t *bias, *first_scale, *second_scale, *output_scale, *output_zero_point;
     const tensor_t *operands, *previous;
+    cvy_dtype_t sum_dtype;
     bound_t bound;
+    /* One value for each column, or NULL. */
+    const number_t *integer_bias;
+    double *scales, *bias, *zero_points;
+    const number_t *output_scale;
     bool may_be_exact;
 } epilogue_t;
 
-static const tensor_t *if_present(const data_t *data, int arg)
+/* Multiplies a vector or a single value into `values`, which are made as ones if they are NULL. */
+static double *per_column(double *values, const tensor_t *vector, int64_t columns)
 {
-    return data->tensors[arg].numbers ? &data->tensors[arg] : NULL;
+    if (!vector->numbers)
+        return values;
+    double *product = values ? values : allocate((size_t)columns * sizeof *values);
+    for (int64_t j = 0; j < columns; j++)
+        product[j] = (values ? values[j] : 1) *
+                     number_value(vector->dtype, vector->numbers[vector->view.columns > 1 ? j : 0]);
+    return product;
 }
 
-static double channel_value(const tensor_t *vector, int64_t column, double fallback)
+INLINE void read_sums(const epilogue_t *e, const number_t *restrict sums, span_t *restrict span)
 {
-    return vector
-               ? number_value(vector->dtype, vector->numbers[vector->view.columns > 1 ? column : 0])
-               : fallback;
-}
-
-static range_t read_sum(const epilogue_t *e, cvy_dtype_t dtype, number_t sum, int64_t column)
-{
-    bool bias_is_integer = e->bias && e->bias->dtype == CVY_S32 && dtype == CVY_S32;
-    if (bias_is_integer)
-        sum.bits += e->bias->numbers[column].bits;
-    double value = number_value(dtype, sum);
-    double error = e->bound.absolute + e->bound.relative * fabs(value);
-    range_t x = dtype == CVY_S32 ? range_between(value, (float)value)
-                                 : (range_t){value - error, value + error};
-    if (e->first_scale || e->second_scale)
-        x = range_widen(range_scale(x, channel_value(e->first_scale, column, 1) *
-                                           channel_value(e->second_scale, column, 1)),
-                        1, 0);
-    if (e->bias && !bias_is_integer)
-        x = range_add(x, exactly(channel_value(e->bias, column, 0)), e->may_be_exact);
-    return x;
+    bound_t bound = e->bound;
+    for (int i = 0; e->sum_dtype == CVY_F32 && i < span->count; i++) {
+        double error = bound.absolute + bound.relative * fabsf(sums[i].real);
+        span->low[i] = sums[i].real - error;
+        span->high[i] = sums[i].real + error;
+    }
+    static const number_t no_bias[SPAN];
+    const number_t *bias = e->integer_bias ? e->integer_bias + span->column : no_bias;
+    for (int i = 0; e->sum_dtype == CVY_S32 && i < span->count; i++) {
+        int32_t sum = (int32_t)(sums[i].bits + bias[i].bits);
+        span->low[i] = MIN((double)sum, (double)(float)sum);
+        span->high[i] = MAX((double)sum, (double)(float)sum);
+    }
 }
 
 static range_t add_previous(const epilogue_t *e, const cvy_post_op_t *op, range_t x, int64_t index)
@@ -98,39 +120,86 @@ static const number_t *operand_row(const tensor_t *operand, const int64_t *at)
     return operand->numbers + row * operand->view.columns;
 }
 
-static range_t apply_post_op(const epilogue_t *e, int step, range_t x, const int64_t *at,
-                             int64_t column, int64_t index)
+static void apply_binary(const epilogue_t *e, int step, span_t *span)
 {
-    const cvy_post_op_t *op = &e->layer->post_ops[step];
-    if (op->kind == CVY_RELU && op->alpha == 0 && isfinite(x.low))
-        return (range_t){MAX(x.low, 0), MAX(x.high, 0)};
-    if (op->kind < CVY_SUM)
-        return range_eltwise(op, x);
-    if (op->kind == CVY_SUM)
-        return add_previous(e, op, x, index);
+    cvy_post_op_kind_t kind = e->layer->post_ops[step].kind;
     const tensor_t *operand = &e->operands[step];
-    double y = number_value(operand->dtype,
-                            operand_row(operand, at)[operand->view.columns > 1 ? column : 0]);
-    return op->kind == CVY_ADD ? range_add(x, exactly(y), e->may_be_exact)
-                               : range_binary(op->kind, x, y, e->may_be_exact);
+    int64_t stride = operand->view.columns > 1;
+    const number_t *y = operand_row(operand, span->at) + span->column * stride;
+    UPDATE(span,
+           range_binary(kind, x, number_value(operand->dtype, y[i * stride]), e->may_be_exact))
 }
 
-static void expect_row(const epilogue_t *e, cvy_dtype_t sum_dtype, int64_t row, expectation_t *out)
+INLINE range_t rectify(range_t x)
 {
-    int64_t at[ROW_DIMS], columns = out->low.view.columns;
-    view_row_coordinates(&out->low.view, row, at);
-    for (int64_t column = 0, index = row * columns; column < columns; column++, index++) {
-        range_t x = read_sum(e, sum_dtype, out->low.numbers[index], column);
-        for (int step = 0; step < e->layer->attr.post_op_count; step++)
-            x = apply_post_op(e, step, x, at, column, index);
-        if (e->output_scale)
-            x = range_binary(CVY_DIV, x, channel_value(e->output_scale, 0, 1), false);
-        if (e->output_zero_point)
-            x = range_add(x, exactly(channel_value(e->output_zero_point, column, 0)),
-                          e->may_be_exact);
-        out->low.numbers[index] = nearest_number(out->low.dtype, x.low);
-        out->high.numbers[index] = nearest_number(out->low.dtype, x.high);
+    /* Minus infinity gives 0 or NaN, depending on whether it is multiplied by the slope. */
+    return (range_t){x.low < 0 && x.low >= -DBL_MAX ? 0 : x.low, x.low < -DBL_MAX ? INFINITY
+                                                                 : x.high < 0     ? 0
+                                                                                  : x.high};
+}
+
+VECTORISED static void run_epilogue(const epilogue_t *restrict e, const number_t *sums,
+                                    span_t *restrict span)
+{
+    const int64_t column = span->column;
+    const bool may_be_exact = e->may_be_exact;
+    read_sums(e, sums, span);
+    if (e->scales)
+        UPDATE(span, range_widen(range_scale(x, e->scales[column + i]), 1, 0))
+    if (e->bias)
+        UPDATE(span, range_add(x, exactly(e->bias[column + i]), may_be_exact))
+    for (int step = 0; step < e->layer->attr.post_op_count; step++) {
+        const cvy_post_op_t *op = &e->layer->post_ops[step];
+        if (op->kind == CVY_RELU && op->alpha == 0)
+            UPDATE(span, rectify(x))
+        else if (op->kind < CVY_SUM)
+            UPDATE(span, range_eltwise(op, x))
+        else if (op->kind == CVY_SUM)
+            UPDATE(span, add_previous(e, op, x, span->index + i))
+        else
+            apply_binary(e, step, span);
     }
+    if (e->output_scale)
+        UPDATE(span, range_divide(x, e->output_scale->real))
+    if (e->zero_points)
+        UPDATE(span, range_add(x, exactly(e->zero_points[column + i]), may_be_exact))
+}
+
+/* The sums arrive in `out->low`. */
+static void expect_row(const epilogue_t *e, int64_t row, expectation_t *out)
+{
+    int64_t columns = out->low.view.columns;
+    span_t span;
+    view_row_coordinates(&out->low.view, row, span.at);
+    for (span.column = 0; span.column < columns; span.column += SPAN) {
+        span.index = row * columns + span.column;
+        span.count = (int)MIN(SPAN, columns - span.column);
+        run_epilogue(e, out->low.numbers + span.index, &span);
+        nearest_numbers(out->low.dtype, span.low, span.count, out->low.numbers + span.index);
+        nearest_numbers(out->low.dtype, span.high, span.count, out->high.numbers + span.index);
+    }
+}
+
+static epilogue_t make_epilogue(const layer_t *layer, const data_t *data, const tensor_t *sums)
+{
+    const tensor_t *tensors = data->tensors, *bias = &tensors[CVY_ARG_BIAS];
+    int64_t columns = sums->view.columns;
+    epilogue_t e = {
+        .layer = layer,
+        .operands = &tensors[ARG_OPERANDS],
+        .previous = &tensors[layer->output],
+        .sum_dtype = sums->dtype,
+        .scales = per_column(per_column(NULL, &tensors[scale_of(layer->first)], columns),
+                             &tensors[scale_of(layer->second)], columns),
+        .zero_points = per_column(NULL, &tensors[zero_point_of(layer->output)], columns),
+        .output_scale = tensors[scale_of(layer->output)].numbers,
+    };
+    if (bias->dtype == CVY_S32 && sums->dtype == CVY_S32)
+        e.integer_bias = bias->numbers;
+    else
+        e.bias = per_column(NULL, bias, columns);
+    e.may_be_exact = !e.scales && !e.output_scale;
+    return e;
 }
 
 expectation_t expect_output(const case_t *c, const layer_t *layer, const data_t *data, int arg,
@@ -138,26 +207,19 @@ expectation_t expect_output(const case_t *c, const layer_t *layer, const data_t 
 {
     cvy_dtype_t dtype = layer_md(layer, arg)->dtype;
     expectation_t out = {{dtype, sums.view, sums.numbers}, tensor_create(dtype, sums.view)};
-    epilogue_t e = {
-        .layer = layer,
-        .bias = if_present(data, CVY_ARG_BIAS),
-        .first_scale = if_present(data, scale_of(layer->first)),
-        .second_scale = if_present(data, scale_of(layer->second)),
-        .output_scale = if_present(data, scale_of(layer->output)),
-        .output_zero_point = if_present(data, zero_point_of(layer->output)),
-        .operands = &data->tensors[ARG_OPERANDS],
-        .previous = &data->tensors[layer->output],
-        .bound = summing_bound(c, layer, data, arg),
-    };
-    e.may_be_exact = !e.first_scale && !e.second_scale && !e.output_scale;
-    if (dtype == CVY_S32 && e.may_be_exact && !e.bias && !e.output_zero_point &&
+    epilogue_t e = make_epilogue(layer, data, &sums);
+    e.bound = summing_bound(c, layer, data, arg);
+    if (dtype == CVY_S32 && e.may_be_exact && !layer->conv.bias.dtype && !e.zero_points &&
         !layer->attr.post_op_count) {
         memcpy(out.high.numbers, sums.numbers, (size_t)tensor_size(&sums) * sizeof(number_t));
-        return out;
-    }
+    } else {
 #pragma omp parallel for if (tensor_size(&sums) > PARALLEL_ELEMENTS)
-    for (int64_t row = 0; row < sums.view.rows; row++)
-        expect_row(&e, sums.dtype, row, &out);
+        for (int64_t row = 0; row < sums.view.rows; row++)
+            expect_row(&e, row, &out);
+    }
+    free(e.scales);
+    free(e.bias);
+    free(e.zero_points);
     return out;
 }
 

@@ -122,9 +122,10 @@ range_t range_binary(cvy_post_op_kind_t kind, range_t x, double y, bool may_be_e
     if (isinf(x.low) && isinf(x.high) && x.low < x.high)
         return x;
     switch (kind) {
+    case CVY_ADD: return range_add(x, exactly(y), may_be_exact);
     case CVY_SUB: return range_add(x, exactly(-y), may_be_exact);
     case CVY_MUL: return range_scale(x, y);
-    case CVY_DIV: return range_widen(range_scale(x, 1 / y), 4, 0);
+    case CVY_DIV: return range_divide(x, y);
     case CVY_MIN: return isnan(x.low) ? x : (range_t){MIN(x.low, y), MIN(x.high, y)};
     case CVY_MAX: return isnan(x.low) ? x : (range_t){MAX(x.low, y), MAX(x.high, y)};
     case CVY_PRELU: return range_eltwise(&(cvy_post_op_t){.kind = CVY_RELU, .alpha = (float)y}, x);

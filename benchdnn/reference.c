@@ -3,12 +3,6 @@
 /* A task sums a tile of the output, sized so that it and the weights in use stay in the cache. */
 enum { TILE_ROWS = 16, TILE_COLUMNS = 128, DEPTH_STEP = 32 };
 
-#ifdef __x86_64__
-#define VECTORISED __attribute__((target_clones("avx512f", "fma", "default")))
-#else
-#define VECTORISED
-#endif
-
 typedef union {
     double real[TILE_COLUMNS];
     uint32_t bits[TILE_COLUMNS];

@@ -14,6 +14,15 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CLAMP(x, low, high) MIN(MAX(x, low), high)
 
+/* For the loops that verifying spends its time in. What they call must be INLINE to be vectorised
+ * with them. */
+#ifdef __x86_64__
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define VECTORISED
+#endif
+#define INLINE static inline __attribute__((always_inline))
+
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         cvy_status_t try_status = (call);                                                          \
@@ -63,7 +72,7 @@ bool parse_real(const char *word, double *value);
 double now_ms(void);
 
 /* SplitMix64's finaliser: element `index` of the sequence `seed`, so any thread can make any. */
-static inline uint64_t random_bits(uint64_t seed, uint64_t index)
+INLINE uint64_t random_bits(uint64_t seed, uint64_t index)
 {
     uint64_t z = (seed << 40) + (index + 1) * 0x9e3779b97f4a7c15U;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;

@@ -125,40 +125,38 @@ static void for_each_run(const view_t *view, void (*visit)(const transfer_t *, r
     }
 }
 
+static void *start_of(const transfer_t *transfer, run_t run)
+{
+    return (char *)transfer->memory + (size_t)run.offset * transfer->element_bytes;
+}
+
 static void store_run(const transfer_t *transfer, run_t run)
 {
-    cvy_dtype_t dtype = transfer->tensor->dtype;
-    const number_t *numbers = transfer->tensor->numbers + run.index;
-    void *memory = transfer->memory;
-    for (int64_t i = 0; i < run.count; i++)
-        store_number(dtype, memory, run.offset + i * run.step, numbers[i]);
+    store_numbers(transfer->tensor->dtype, transfer->tensor->numbers + run.index, run.count,
+                  start_of(transfer, run), run.step);
 }
 
 static void load_run(const transfer_t *transfer, run_t run)
 {
-    cvy_dtype_t dtype = transfer->tensor->dtype;
-    number_t *numbers = transfer->tensor->numbers + run.index;
-    const void *memory = transfer->memory;
-    for (int64_t i = 0; i < run.count; i++)
-        numbers[i] = load_number(dtype, memory, run.offset + i * run.step);
+    load_numbers(transfer->tensor->dtype, start_of(transfer, run), run.step, run.count,
+                 transfer->tensor->numbers + run.index);
 }
 
 static void fill_run(const transfer_t *transfer, run_t run)
 {
-    size_t bytes = transfer->element_bytes;
-    for (int64_t i = 0; i < run.count; i++)
-        memset((char *)transfer->memory + (size_t)(run.offset + i * run.step) * bytes,
-               transfer->byte, bytes);
+    for (int64_t i = 0; i < run.count; i++, run.offset += run.step)
+        memset(start_of(transfer, run), transfer->byte, transfer->element_bytes);
 }
 
 void tensor_store(const tensor_t *tensor, const view_t *view, void *memory)
 {
-    for_each_run(view, store_run, &(transfer_t){.tensor = tensor, .memory = memory});
+    for_each_run(view, store_run, &(transfer_t){tensor, memory, cvy_dtype_size(tensor->dtype), 0});
 }
 
 void tensor_load(tensor_t *tensor, const view_t *view, const void *memory)
 {
-    for_each_run(view, load_run, &(transfer_t){.tensor = tensor, .memory = (void *)memory});
+    for_each_run(view, load_run,
+                 &(transfer_t){tensor, (void *)memory, cvy_dtype_size(tensor->dtype), 0});
 }
 
 void view_fill(const view_t *view, size_t element_bytes, int byte, void *memory)

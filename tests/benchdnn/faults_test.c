@@ -16,6 +16,7 @@ typedef enum {
     WRITE_AFTER_SRC,
     READ_BEFORE,
     WRONG_BIAS_GRADIENT,
+    SLIGHTLY_OFF,
     LOST_DEVICE,
     /* From here on, multiply() stands in for the library. */
     HONEST,
@@ -142,6 +143,10 @@ cvy_status_t __wrap_cvy_primitive_execute(const cvy_primitive_t *primitive, cvy_
     case WRITE_AFTER_SRC: *end_of(&args->src) = 0; break;
     case READ_BEFORE: *(float *)start_of(&args->dst) += (float)(0 * element(&args->src, -1)); break;
     case WRONG_BIAS_GRADIENT: *(float *)start_of(&args->bias) *= 1.001F; break;
+    case SLIGHTLY_OFF:
+        for (float *y = (float *)start_of(&args->dst); y < (float *)end_of(&args->dst); y++)
+            *y = isnan(*y) ? 0 : *y + (fabsf(*y) + 1) * 1e-4F;
+        break;
     default: break;
     }
     return status;
@@ -213,6 +218,52 @@ START_TEST(faults_fail_and_honest_arithmetic_passes)
 }
 END_TEST
 
+static const char *const post_ops[] = {
+    "abs",
+    "clip:-1:1",
+    "elu:1",
+    "exp",
+    "gelu_erf",
+    "gelu_tanh",
+    "hardsigmoid:0.2:0.5",
+    "hardswish:0.2:0.5",
+    "linear:2:1",
+    "log",
+    "logistic",
+    "mish",
+    "pow:1:-1",
+    "relu",
+    "relu:0.1",
+    "round",
+    "soft_relu:1",
+    "sqrt",
+    "square",
+    "swish:1",
+    "tanh",
+    "sum:0.5:1",
+    "add:f16",
+    "sub:f32:per_oc",
+    "mul:s8",
+    "div:f32:per_tensor",
+    "min:f32",
+    "max:f32",
+    "eq:f32",
+    "lt:f32",
+    "prelu:per_oc",
+};
+
+/* An interval that has grown too wide would pass anything. */
+START_TEST(no_post_op_loosens_the_bound)
+{
+    text_t line = {0};
+    text_add(&line, "--data=decimals --attr-post-ops=%s mb1ic8oc10iw100kw1", post_ops[_i]);
+    ck_assert_int_eq(run_with(SLIGHTLY_OFF, line.chars), 1);
+    text_free(&line);
+    ASSERT_HAS(output, "data set:\n");
+    ck_assert_int_gt(strtol(strstr(output, "data set:\n") + strlen("data set:"), NULL, 10), 900);
+}
+END_TEST
+
 START_TEST(a_failure_has_a_line_that_reproduces_it_alone)
 {
     ck_assert_int_eq(run_with(DROPPED_TAP, "--impl=all --dt=f32,f16 --start=1 " SPATIAL), 1);
@@ -241,6 +292,7 @@ END_TEST
 void add_faults_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, faults_fail_and_honest_arithmetic_passes, 0, COUNT(trials));
+    tcase_add_loop_test(tests, no_post_op_loosens_the_bound, 0, COUNT(post_ops));
     tcase_add_test(tests, a_failure_has_a_line_that_reproduces_it_alone);
     tcase_add_test(tests, a_lost_device_names_its_case_and_stops_the_run);
 }
