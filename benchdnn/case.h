@@ -44,7 +44,7 @@ typedef char setting_t[MAX_SETTING_CHARS];
 typedef struct {
     /* What to compute. */
     shape_t shape;
-    int direction, algorithm, fpmath, user_scratchpad;
+    int direction, algorithm, fpmath, user_scratchpad, tune;
     cvy_dtype_t dtype[3], bias_dtype;
     tag_t tag[3];
     strides_t strides[3];

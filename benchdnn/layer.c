@@ -164,6 +164,7 @@ bool layer_describe(layer_t *layer, const case_t *c)
         .attr = {.post_op_count = c->post_op_count,
                  .fpmath = (cvy_fpmath_t)c->fpmath,
                  .user_scratchpad = c->user_scratchpad,
+                 .tune = c->tune,
                  .candidates = (int32_t)c->candidates},
         .first = prop == CVY_BACKWARD_DATA ? CVY_ARG_DST : CVY_ARG_SRC,
         .second = prop == CVY_BACKWARD_WEIGHTS ? CVY_ARG_DST : CVY_ARG_WEIGHTS,

@@ -118,6 +118,8 @@ const option_t options[] = {
      "Who owns the scratchpad."},
     {"attr-candidates", "N", KEPT | REPRO, FIELD(count, candidates),
      "How many configurations of each implementation the iterator yields."},
+    {"attr-tune", "", KEPT | REPRO | SWITCH, FIELD(choice, tune),
+     "The GPU times the best few configurations at creation, and takes the fastest."},
     {"attr-rounding-mode", "ARG:MODE", CASE, OWN(parse_rounding_mode), "Its cases are SKIPPED."},
     {"attr-acc-mode", "strict|relaxed|any|f32|s32|f16", CASE, OWN(parse_accumulation_mode),
      "Cases other than strict are SKIPPED."},

@@ -325,6 +325,10 @@ typedef struct {
     /* How many configurations of each implementation the iterator yields, in the order of their
      * predicted time. 0 means 1. */
     int32_t candidates;
+    /* GPU: the iterator compiles and times the first implementation's best few configurations, on
+     * buffers and a stream of its own, and yields the fastest first. The disk cache keeps the
+     * result. */
+    int32_t tune;
     int64_t reserved[8];
 } cvy_attr_t;
 

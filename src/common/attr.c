@@ -74,6 +74,7 @@ cvy_status_t cvy_attr_sign(cvy_signature_t *signature, const cvy_attr_t *attr)
 {
     signature->user_scratchpad = attr->user_scratchpad != 0;
     signature->candidates = attr->candidates;
+    signature->tune = attr->tune != 0;
     for (cvy_arg_t arg = CVY_ARG_SRC_SCALE; arg <= CVY_ARG_DST_ZERO_POINT; arg++) {
         const cvy_quant_t *quant = cvy_attr_quant(attr, arg);
         const cvy_md_t *tensor = &signature->md[tensor_of(arg)];

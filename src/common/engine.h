@@ -3,6 +3,7 @@
 #define CVY_COMMON_ENGINE_H
 
 #include "common/impl.h"
+#include "common/text.h"
 
 typedef struct {
     const cvy_impl_t *const *convolutions; /* best first, ended by NULL */
@@ -24,6 +25,9 @@ typedef struct {
     cvy_status_t (*read)(cvy_stream_t *stream, cvy_place_t from, void *host, size_t bytes);
     cvy_status_t (*time)(cvy_stream_t *stream, cvy_status_t (*work)(void *context), void *context,
                          int rounds, double *ms);
+    /* A tuning's result, for later processes too. NULL in an engine that does not tune. */
+    bool (*recall)(const cvy_engine_t *engine, const cvy_text_t *key, int *winner);
+    void (*remember)(const cvy_engine_t *engine, const cvy_text_t *key, int winner);
 } cvy_engine_ops_t;
 
 /* The host's own objects, for a GPU engine to use; NULL where it has given none. */

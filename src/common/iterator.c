@@ -1,7 +1,7 @@
 /* Walks an engine's list of implementations, and keeps the reason of each that declines. */
 #include <string.h>
 
-#include "common/pd.h"
+#include "common/tuning.h"
 #include "common/verbose.h"
 
 typedef struct {
@@ -13,6 +13,8 @@ struct cvy_pd_iterator {
     cvy_pd_t *request;
     const cvy_impl_t *const *impl; /* the next to ask */
     int candidate;
+    int winner;         /* of a tuning; it moves to the front of its implementation's candidates */
+    bool tunes;         /* until an implementation has accepted */
     cvy_status_t error; /* which stopped it */
     int declined_count;
     declined_t declined[];
@@ -32,6 +34,7 @@ static cvy_status_t open_iterator(cvy_pd_iterator_t **iterator, const cvy_pd_t *
     if (!it)
         return CVY_OUT_OF_MEMORY;
     it->impl = list;
+    it->tunes = request->signature && request->signature->tune && ops->recall;
 
     const cvy_status_t status = cvy_request_copy(&it->request, request);
 
@@ -87,22 +90,27 @@ static cvy_status_t ask(cvy_pd_iterator_t *it, cvy_pd_t **accepted)
     cvy_pd_t *pd = NULL;
 
     TRY(cvy_request_copy(&pd, it->request));
-    pd->candidate = it->candidate;
-
     cvy_status_t status = admit(pd, it->impl);
+
+    if (status == CVY_SUCCESS && it->tunes && impl->has_candidates)
+        status = cvy_tune(it->request, impl, &it->winner);
+    pd->candidate = it->candidate == 0 ? it->winner : it->candidate - (it->candidate <= it->winner);
+
+    const bool is_first = it->candidate == 0;
 
     if (status == CVY_SUCCESS)
         status = cvy_pd_init(pd, impl);
     if (status != CVY_SUCCESS || !impl->has_candidates || ++it->candidate >= wanted) {
         it->impl++;
-        it->candidate = 0;
+        it->candidate = it->winner = 0;
     }
     if (status == CVY_SUCCESS) {
+        it->tunes = false;
         report(pd, true);
         *accepted = pd;
         return status;
     }
-    if (status == CVY_UNIMPLEMENTED && pd->candidate == 0) {
+    if (status == CVY_UNIMPLEMENTED && is_first) {
         declined_t *declined = &it->declined[it->declined_count++];
 
         declined->name = impl->name;

@@ -15,7 +15,7 @@ typedef struct cvy_signature {
     cvy_prop_t prop;
     cvy_conv_kind_t kind;
     bool exchanged; /* the user's dst is the problem's src, and the reverse */
-    bool user_scratchpad;
+    bool user_scratchpad, tune;
     int candidates;
     cvy_arg_t written;
     bool on_host[CVY_ARG_COUNT];
@@ -25,6 +25,7 @@ typedef struct cvy_signature {
 
 /* The field of cvy_args_t. */
 const char *cvy_arg_name(cvy_arg_t arg);
+const cvy_memory_t *cvy_argument(const cvy_args_t *args, int arg);
 
 /* A user's request, with a blank signature and room for `step_count` post-ops. */
 cvy_status_t cvy_request_create(cvy_pd_t **request, cvy_engine_t *engine, int step_count);

@@ -115,7 +115,7 @@ cvy_status_t cvy_run_reorder(const cvy_primitive_t *parent, int child, const cvy
 
 /* ---- The user's arguments ---- */
 
-static const cvy_memory_t *argument_of(const cvy_args_t *args, int arg)
+const cvy_memory_t *cvy_argument(const cvy_args_t *args, int arg)
 {
     return (const cvy_memory_t *)((const char *)args + arguments[arg].in_args);
 }
@@ -190,7 +190,7 @@ static cvy_status_t bind_scratchpad(cvy_exec_t *exec, const cvy_pd_t *pd, const 
 static bool collides(const cvy_pd_t *pd, const cvy_args_t *args, int output,
                      const cvy_memory_t *other, const cvy_md_t *md, bool may_coincide)
 {
-    const cvy_memory_t *written = argument_of(args, output);
+    const cvy_memory_t *written = cvy_argument(args, output);
     const cvy_md_t *written_md = &pd->signature->md[output];
     const int64_t distance =
         (int64_t)(address_of(pd->engine, other, false) - address_of(pd->engine, written, false));
@@ -211,7 +211,7 @@ static cvy_status_t check_apart(const cvy_pd_t *pd, const cvy_args_t *args, int 
 
     for (int arg = 0; arg < CVY_ARG_SCRATCHPAD + signature->user_scratchpad; arg++) {
         if (arg != output && signature->md[arg].dtype != CVY_UNDEF && !signature->on_host[arg])
-            EXPECT(!collides(pd, args, output, argument_of(args, arg), &signature->md[arg], false),
+            EXPECT(!collides(pd, args, output, cvy_argument(args, arg), &signature->md[arg], false),
                    "%s overlaps %s, expected them to share no element", name, arguments[arg].name);
     }
     for (int i = 0; i < pd->problem.step_count; i++) {
@@ -242,7 +242,7 @@ cvy_status_t cvy_primitive_execute(const cvy_primitive_t *primitive, cvy_stream_
             arguments[signature->exchanged ? (int)arguments[arg].exchanged : arg].in_exec;
 
         if (signature->md[arg].dtype != CVY_UNDEF)
-            TRY(bind((cvy_place_t *)((char *)&exec + in_exec), pd, argument_of(args, arg),
+            TRY(bind((cvy_place_t *)((char *)&exec + in_exec), pd, cvy_argument(args, arg),
                      &signature->md[arg], arguments[arg].name, signature->on_host[arg]));
     }
     TRY(bind_operands(&exec, pd, args));

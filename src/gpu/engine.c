@@ -149,4 +149,6 @@ const cvy_engine_ops_t cvy_gpu_engine = {
     .write = write_buffer,
     .read = read_buffer,
     .time = time_work,
+    .recall = cvy_kernel_cache_recall,
+    .remember = cvy_kernel_cache_remember,
 };

@@ -244,3 +244,25 @@ cvy_status_t cvy_gpu_launch(cvy_stream_t *stream, const cvy_gpu_kernel_t *kernel
         return CVY_SUCCESS;
     return kernel->device->runtime->launch(stream, kernel->program, launch);
 }
+
+bool cvy_kernel_cache_recall(const cvy_engine_t *engine, const cvy_text_t *key, int *winner)
+{
+    const cvy_gpu_device_t *device = device_of(engine);
+    cvy_gpu_binary_t entry = {0};
+    const bool found =
+        cvy_disk_cache_find(&device->kernels->disk, &device->identity, key, &entry) &&
+        entry.bytes == sizeof *winner;
+
+    if (found)
+        memcpy(winner, entry.data, sizeof *winner);
+    cvy_free(entry.data);
+    return found;
+}
+
+void cvy_kernel_cache_remember(const cvy_engine_t *engine, const cvy_text_t *key, int winner)
+{
+    const cvy_gpu_device_t *device = device_of(engine);
+    const cvy_gpu_binary_t entry = {(char *)&winner, sizeof winner};
+
+    cvy_disk_cache_store(&device->kernels->disk, &device->identity, key, &entry);
+}

@@ -11,4 +11,8 @@ cvy_status_t cvy_kernel_cache_create(cvy_gpu_device_t *device);
 /* Every kernel has been released by now. */
 void cvy_kernel_cache_destroy(cvy_gpu_device_t *device);
 
+/* The engine's recall and remember. A tuning's key stands where a kernel's source does. */
+bool cvy_kernel_cache_recall(const cvy_engine_t *engine, const cvy_text_t *key, int *winner);
+void cvy_kernel_cache_remember(const cvy_engine_t *engine, const cvy_text_t *key, int winner);
+
 #endif

@@ -25,6 +25,7 @@ endforeach()
 
 find_package(OpenCL REQUIRED)
 add_gpu_suite(opencl)
+add_gpu_suite(tuning)
 add_gpu_suite(opencl_interop OpenCL::OpenCL)
 
 add_test(NAME gpu.winograd COMMAND benchdnn --engine=gpu --gpu-runtime=ocl-cpu --impl=all
