@@ -29,6 +29,14 @@ add_test(NAME library.exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
   -DLIBRARY=$<TARGET_FILE:convoy> -DINCLUDE=${PROJECT_SOURCE_DIR}/include
   -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
 
+# Built always, so that it keeps compiling. docs/embedding.md tells how to run it.
+add_library(descriptor_fuzz_target OBJECT fuzz_descriptors.c)
+target_link_libraries(descriptor_fuzz_target PRIVATE convoy_static)
+if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(descriptor_fuzzer $<TARGET_OBJECTS:descriptor_fuzz_target>)
+  target_link_libraries(descriptor_fuzzer PRIVATE convoy_static -fsanitize=fuzzer)
+endif()
+
 function(add_example_test example output)
   add_test(NAME example.${example} COMMAND example_${example})
   set_tests_properties(example.${example} PROPERTIES PASS_REGULAR_EXPRESSION "${output}")
