@@ -112,7 +112,8 @@ static cvy_status_t pack_twice(const device_t *on, const layer_t *layer, const c
 static cvy_status_t packs_alike(const device_t *on, uint64_t seed)
 {
     random_t random = {seed};
-    layer_t layer = random_layer(&random, (cvy_conv_kind_t)(seed % 2), CVY_FORWARD, seed % 3 == 0);
+    layer_t layer = random_layer(&random, (cvy_conv_kind_t)(seed % 2), (cvy_prop_t)(seed / 2 % 2),
+                                 seed % 3 == 0);
     cvy_md_t *weights = &layer.conv.weights;
     const cvy_attr_t attr = attr_of(&layer);
     cvy_md_t form;
@@ -139,7 +140,8 @@ START_TEST(packing_writes_every_byte_and_the_same_each_time)
 static cvy_status_t sizeless_form_serves(const device_t *on, uint64_t seed)
 {
     random_t random = {seed << 8};
-    layer_t layer = random_layer(&random, (cvy_conv_kind_t)(seed % 2), CVY_FORWARD, seed % 3 == 0);
+    layer_t layer = random_layer(&random, (cvy_conv_kind_t)(seed % 2), (cvy_prop_t)(seed / 2 % 2),
+                                 seed % 3 == 0);
     cvy_conv_desc_t sizeless = layer.conv;
     const cvy_attr_t attr = attr_of(&layer);
     cvy_status_t status = fill_layer(&layer, seed);

@@ -14,8 +14,8 @@ typedef struct {
     uint32_t spacings[3];
     unsigned src_dtype : 3, dst_dtype : 3, algorithm : 2, fpmath : 3;
     unsigned src_channels_first : 1, dst_channels_first : 1, src_group_major : 1;
-    unsigned src_zero_point : 1, weights_zero_point : 1;
-    unsigned size : 12, log2_batch : 4; /* a hint; a size of 0 is none */
+    unsigned src_zero_point : 1, weights_zero_point : 1, is_gradient : 1;
+    unsigned size : 11, log2_batch : 4; /* a hint; a size of 0 is none */
     uint32_t hash;
 } recipe_t;
 
@@ -25,6 +25,7 @@ static recipe_t recipe_for(const cvy_problem_t *p)
 {
     recipe_t recipe = {.src_dtype = p->src.dtype,
                        .dst_dtype = p->dst.dtype,
+                       .is_gradient = p->is_gradient,
                        .algorithm = p->algorithm,
                        .fpmath = p->fpmath,
                        .src_channels_first = p->src.stride.channel != 1,
@@ -45,7 +46,7 @@ static recipe_t with_hint(recipe_t recipe, const cvy_problem_t *p)
     /* No choice of form changes beyond these sizes. */
     const int64_t pixels = min64(p->axis[0].in * p->axis[1].in * p->axis[2].in, 1 << 16);
 
-    recipe.size = (unsigned)min64(lround(pow((double)pixels, 1.0 / p->axes)), (1 << 12) - 1);
+    recipe.size = (unsigned)min64(lround(pow((double)pixels, 1.0 / p->axes)), (1 << 11) - 1);
     recipe.log2_batch = (unsigned)ilogb((double)min64(p->batch, 128));
     return recipe;
 }
@@ -53,6 +54,7 @@ static recipe_t with_hint(recipe_t recipe, const cvy_problem_t *p)
 static cvy_problem_t stand_in(const cvy_problem_t *real, const recipe_t *recipe)
 {
     cvy_problem_t p = {.flow = CVY_FLOW_TRANSPOSED,
+                       .is_gradient = recipe->is_gradient,
                        .algorithm = (cvy_algorithm_t)recipe->algorithm,
                        .fpmath = (cvy_fpmath_t)recipe->fpmath,
                        .axes = real->axes,
@@ -226,6 +228,46 @@ void cvy_pd_describe_children(cvy_pd_t *pd)
 
 /* ---- Packing ---- */
 
+/* The children: where the kernel is padded, two that pad it in the scratchpad; then the parts'. */
+typedef struct {
+    int child_count; /* the library may add others */
+    bool pads;
+    size_t padded;
+} config_t;
+
+/* Zeros are any byte of the weights times a scale of 0. */
+static cvy_status_t nest_zeros(cvy_pd_t *pd, int64_t offset, int64_t bytes)
+{
+    cvy_reorder_problem_t reorder = {.src_scale = {.dtype = CVY_F32, .host_scalar = true}};
+
+    reorder.src = reorder.dst = cvy_md_vector(CVY_U8, bytes);
+    reorder.src.strides[0] = 0;
+    TRY(cvy_pd_nest_reorder(pd, "zeros", &reorder));
+    cvy_pd_last_child(pd)->shift.dst = offset;
+    return CVY_SUCCESS;
+}
+
+/* Has `p` describe a copy of its weights with the longer kernel, if there is one. */
+static cvy_status_t nest_padding(cvy_pd_t *pd, const cvy_composite_t *composite, cvy_problem_t *p)
+{
+    config_t *config = (config_t *)pd->config;
+    cvy_reorder_problem_t copy = {.src = cvy_weights_md(p, true)};
+    const int64_t taps = tap_count(p);
+
+    if (composite->pad_kernel)
+        composite->pad_kernel(p);
+    if (tap_count(p) == taps)
+        return CVY_SUCCESS;
+    cvy_make_weights_dense(p);
+    p->weights.alignment = CVY_SCRATCHPAD_ALIGNMENT;
+    copy.dst = cvy_weights_md(p, true);
+    config->pads = true;
+    config->padded = cvy_pd_reserve(pd, (size_t)cvy_md_span(&copy.dst));
+    TRY(nest_zeros(pd, 0, cvy_md_span(&copy.dst)));
+    memcpy(copy.dst.dims, copy.src.dims, sizeof copy.dst.dims);
+    return cvy_pd_nest_reorder(pd, "pad_the_kernel", &copy);
+}
+
 static cvy_status_t nest_part(cvy_pd_t *pd, const cvy_part_t *part, const cvy_part_forms_t *forms,
                               int64_t offset)
 {
@@ -239,13 +281,7 @@ static cvy_status_t nest_part(cvy_pd_t *pd, const cvy_part_t *part, const cvy_pa
     cvy_pd_last_child(pd)->shift = (cvy_shift_t){.src = first_byte, .dst = offset};
     if (span == forms->bytes[part->shape])
         return CVY_SUCCESS;
-
-    /* Packing writes every byte: the gap up to the next part repeats the first of the weights. */
-    reorder.src = reorder.dst = cvy_md_vector(CVY_U8, forms->bytes[part->shape] - span);
-    reorder.src.strides[0] = 0;
-    TRY(cvy_pd_nest_reorder(pd, "fill_a_gap", &reorder));
-    cvy_pd_last_child(pd)->shift.dst = offset + span;
-    return CVY_SUCCESS;
+    return nest_zeros(pd, offset + span, forms->bytes[part->shape] - span);
 }
 
 static cvy_status_t init_packing(cvy_pd_t *pd)
@@ -265,22 +301,31 @@ static cvy_status_t init_packing(cvy_pd_t *pd)
 
     TRY(read_recipe(pd, composite, &weights, form, &forms));
 
-    const cvy_problem_t p = stand_in(&weights, &recipe);
+    cvy_problem_t p = stand_in(&weights, &recipe);
 
+    TRY(nest_padding(pd, composite, &p));
     for (int64_t i = 0; composite->part(&part, &p, i); i++) {
         TRY(nest_part(pd, &part, &forms, offset));
         offset += forms.bytes[part.shape];
     }
-    *(int *)pd->config = pd->child_count; /* the library may add children of its own */
+    ((config_t *)pd->config)->child_count = pd->child_count;
     return CVY_SUCCESS;
 }
 
 static cvy_status_t pack(const cvy_primitive_t *primitive, const cvy_exec_t *exec)
 {
-    const cvy_pd_t *pd = primitive->pd;
+    const config_t *config = (const config_t *)primitive->pd->config;
+    const cvy_place_t padded = cvy_place_after(exec->scratchpad, (int64_t)config->padded);
+    float zero = 0;
 
-    for (int i = 0; i < *(const int *)pd->config; i++)
-        TRY(cvy_run_reorder(primitive, i, exec, exec->src, exec->dst));
+    for (int i = 0; i < config->child_count; i++) {
+        const bool is_padding = config->pads && i < 2;
+        cvy_exec_t args = {.src = config->pads && !is_padding ? padded : exec->src,
+                           .dst = is_padding ? padded : exec->dst,
+                           .src_scale.handle = &zero};
+
+        TRY(cvy_run_child(primitive, i, exec, &args));
+    }
     return CVY_SUCCESS;
 }
 

@@ -24,6 +24,8 @@ typedef struct {
     int32_t family; /* negative */
     /* Makes the index-th part of `p`, or returns false after the last. */
     bool (*part)(cvy_part_t *part, const cvy_problem_t *p, int64_t index);
+    /* Optional. Lengthens the kernel by the zero taps that the parts' views reach into. */
+    void (*pad_kernel)(cvy_problem_t *p);
 } cvy_composite_t;
 
 /* The parts lie one after another, each taking its shape's `bytes`. */

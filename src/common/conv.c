@@ -173,6 +173,7 @@ static void fill_problem(cvy_pd_t *request, const cvy_conv_desc_t *conv, const s
         p->flow = CVY_FLOW_FORWARD;
     else
         p->flow = CVY_FLOW_TRANSPOSED;
+    p->is_gradient = conv->prop != CVY_FORWARD;
     p->algorithm = conv->algorithm;
     cvy_problem_set_weights(p, &signature->md[CVY_ARG_WEIGHTS], shape->axes, exchanged);
     for (int axis = 0; axis < shape->axes; axis++) {
@@ -291,7 +292,7 @@ static cvy_status_t assume_axis(cvy_conv_desc_t *conv, int axis)
 static cvy_status_t assume_sizes(cvy_conv_desc_t *conv, cvy_post_op_t *post_ops, int post_op_count)
 {
     /* One image of GNCHW is NCHW, and might get a form that does not serve two. */
-    const int64_t least_batch = conv->src.groups > 1 ? 2 : 1;
+    const int64_t least_batch = conv->src.groups > 1 || conv->dst.groups > 1 ? 2 : 1;
 
     if (cvy_md_elements(&conv->src) > 0 && cvy_md_elements(&conv->dst) > 0 &&
         conv->src.dims[0] >= least_batch)

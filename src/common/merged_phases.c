@@ -1,9 +1,11 @@
-/* A transposed convolution with few output channels, whose phases along W become output channels.
+/* A transposed convolution with few output channels, whose phases along one axis become output
+ * channels. The nested problem may merge the next axis in turn.
  *
  * With o + pad = m * stride + j and k = t * stride + j, it is a transposed convolution of stride 1
- * from the taps t to the positions m and the channels (j, oc). Stored channels-last, those are the
- * rows of dst, with up to stride - 1 extra outputs at either end. So they go to the scratchpad, and
- * a reorder crops them. What the epilogue reads is first brought into the same shape. */
+ * from the taps t to the positions m and the channels (j, oc). Stored channels-last with that axis
+ * innermost, those are rows of dst with up to stride - 1 extra outputs at either end. So they go to
+ * the scratchpad, and a reorder crops them. What the epilogue reads is first given the same shape.
+ */
 #include "common/activation.h"
 #include "common/phases.h"
 
@@ -23,32 +25,63 @@ typedef struct {
 
 _Static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
 
+/* The innermost that has phases. */
+static int merged_axis(const cvy_problem_t *p)
+{
+    return p->axis[2].stride > 1 ? 2 : p->axis[1].stride > 1 ? 1 : 0;
+}
+
+static void pad_kernel(cvy_problem_t *p)
+{
+    cvy_axis_t *a = &p->axis[merged_axis(p)];
+
+    a->kernel = round_up(a->kernel, a->stride);
+}
+
+static cvy_activation_t rows_along(const cvy_problem_t *merged, int axis)
+{
+    cvy_problem_t exchanged = *merged;
+
+    exchanged.axis[axis] = merged->axis[2];
+    exchanged.axis[2] = merged->axis[axis];
+
+    const cvy_activation_t dense =
+        cvy_dense_activation(&exchanged, true, merged->dst.dtype, CVY_CHANNELS_LAST);
+    cvy_activation_t rows = dense;
+
+    rows.stride.axis[axis] = dense.stride.axis[2];
+    rows.stride.axis[2] = dense.stride.axis[axis];
+    return rows;
+}
+
 static bool make_part(cvy_part_t *part, const cvy_problem_t *p, int64_t index)
 {
-    const cvy_axis_t *w = &p->axis[2];
+    const int axis = merged_axis(p);
+    const cvy_axis_t *a = &p->axis[axis];
     cvy_problem_t *merged = &part->problem;
 
     if (index > 0)
         return false;
     *part = (cvy_part_t){.problem = *p};
-    merged->oc *= w->stride;
-    merged->axis[2] = (cvy_axis_t){.in = w->in,
-                                   .out = div_up(w->pad % w->stride + w->out, w->stride),
-                                   .kernel = w->kernel / w->stride,
-                                   .stride = 1,
-                                   .spacing = 1,
-                                   .pad = w->pad / w->stride};
-    merged->dst = cvy_dense_activation(merged, true, p->dst.dtype, CVY_CHANNELS_LAST);
+    merged->oc *= a->stride;
+    merged->axis[axis] = (cvy_axis_t){.in = a->in,
+                                      .out = div_up(a->pad % a->stride + a->out, a->stride),
+                                      .kernel = div_up(a->kernel, a->stride),
+                                      .stride = 1,
+                                      .spacing = 1,
+                                      .pad = a->pad / a->stride};
+    merged->dst = rows_along(merged, axis);
     merged->weights.swapped = false;
-    merged->weights.stride.axis[2] *= w->stride;
+    merged->weights.stride.axis[axis] *= a->stride;
     part->view = cvy_weights_md(merged, true);
-    part->view.groups = w->stride;
-    part->view.group_stride = p->weights.stride.axis[2];
+    part->view.groups = a->stride;
+    part->view.group_stride = p->weights.stride.axis[axis];
     part->view = cvy_md_resolve(&part->view, 1);
     return true;
 }
 
-const cvy_composite_t cvy_merged_phases_form = {.family = -2, .part = make_part};
+const cvy_composite_t cvy_merged_phases_form = {
+    .family = -2, .part = make_part, .pad_kernel = pad_kernel};
 
 /* A tensor with the dimensions of p's dst. */
 static cvy_md_t output_md(const cvy_problem_t *p, const cvy_activation_t *tensor)
@@ -66,12 +99,13 @@ static cvy_md_t output_md(const cvy_problem_t *p, const cvy_activation_t *tensor
 static cvy_md_t cropped_md(const cvy_problem_t *p, const cvy_problem_t *merged, cvy_dtype_t dtype,
                            int64_t *skipped)
 {
+    const int axis = merged_axis(p);
     cvy_activation_t rows = merged->dst;
 
-    *skipped = p->axis[2].pad % p->axis[2].stride * p->oc * (int64_t)cvy_dtype_size(dtype);
+    *skipped = p->axis[axis].pad % p->axis[axis].stride * p->oc * (int64_t)cvy_dtype_size(dtype);
     rows.dtype = dtype;
     rows.alignment = cvy_alignment_after(rows.alignment, *skipped);
-    rows.stride.axis[2] = p->oc;
+    rows.stride.axis[axis] = p->oc;
     return output_md(p, &rows);
 }
 
@@ -99,7 +133,7 @@ static cvy_status_t repeat_channels(cvy_pd_t *pd, cvy_dtype_t dtype, size_t argu
         return CVY_SUCCESS;
 
     const cvy_md_t values =
-        cvy_md_strided(dtype, CVY_DIMS(p->axis[2].stride, p->oc), CVY_DIMS(0, 1));
+        cvy_md_strided(dtype, CVY_DIMS(p->axis[merged_axis(p)].stride, p->oc), CVY_DIMS(0, 1));
     const cvy_reorder_problem_t reorder = {.src = cvy_md_resolve(&values, 1),
                                            .dst = cvy_md_dense(&values, dtype)};
 
@@ -175,15 +209,19 @@ static cvy_status_t nest_children(cvy_pd_t *pd, cvy_problem_t merged)
 static cvy_status_t init(cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
-    const cvy_axis_t *w = &p->axis[2];
+    const cvy_axis_t *a = &p->axis[merged_axis(p)];
+    /* Zero taps can make the phases equal, as a network's first layer needs for its gradient. But
+     * they spread an infinity to one more output, which only a gradient can afford. */
+    const bool may_pad = p->is_gradient && a->kernel > a->stride && !p->weights_zero_point.dtype;
     cvy_part_forms_t forms;
     cvy_part_t part;
 
     REQUIRE(pd, p->flow == CVY_FLOW_TRANSPOSED, "not transposed");
     REQUIRE(pd, p->groups == 1, "has groups");
-    REQUIRE(pd, w->stride > 1, "W has one phase");
-    REQUIRE(pd, w->spacing == 1 && w->kernel % w->stride == 0, "W's phases differ in their taps");
-    REQUIRE(pd, p->oc <= max64(FEW_CHANNELS, w->stride), "each phase has channels enough");
+    REQUIRE(pd, a->stride > 1, "has one phase");
+    REQUIRE(pd, a->spacing == 1 && (a->kernel % a->stride == 0 || may_pad),
+            "the phases differ in their taps");
+    REQUIRE(pd, p->oc <= max64(FEW_CHANNELS, a->stride), "each phase has channels enough");
     TRY(cvy_pd_use_composite_weights(pd, &cvy_merged_phases_form, &forms));
     make_part(&part, p, 0);
     part.problem.weights = forms.weights[0];

@@ -9,7 +9,7 @@ enum { CVY_MAX_PHASES = 4096 };
 
 /* One forward convolution for each stride phase. */
 extern const cvy_impl_t cvy_phases;
-/* With few output channels: W's phases become output channels. */
+/* With few output channels: an axis's phases become output channels. */
 extern const cvy_impl_t cvy_merged_phases;
 /* The reorder into the form of either. */
 extern const cvy_impl_t cvy_pack_phases;

@@ -63,6 +63,7 @@ typedef struct {
 
 typedef struct {
     cvy_flow_t flow;
+    bool is_gradient; /* of either backward direction */
     cvy_algorithm_t algorithm;
     cvy_fpmath_t fpmath;
     int axes; /* as the user gave them */

@@ -151,15 +151,11 @@ cvy_status_t cvy_pd_use_packed_weights(cvy_pd_t *pd, cvy_packing_t form)
     return CVY_SUCCESS;
 }
 
-cvy_status_t cvy_pd_use_strided_weights(cvy_pd_t *pd)
+void cvy_make_weights_dense(cvy_problem_t *p)
 {
-    cvy_problem_t *p = &pd->problem;
     cvy_weights_t *w = &p->weights;
     int64_t size = p->ic;
 
-    REQUIRE(pd, w->layout != CVY_PACKED, "the weights are packed");
-    if (w->layout == CVY_STRIDED)
-        return CVY_SUCCESS;
     w->layout = CVY_STRIDED;
     w->stride.ic = 1;
     for (int axis = 2; axis >= 0; axis--) {
@@ -168,6 +164,13 @@ cvy_status_t cvy_pd_use_strided_weights(cvy_pd_t *pd)
     }
     w->stride.oc = p->oc > 1 ? size : 1;
     w->stride.group = p->groups > 1 ? size * p->oc : 0;
+}
+
+cvy_status_t cvy_pd_use_strided_weights(cvy_pd_t *pd)
+{
+    REQUIRE(pd, pd->problem.weights.layout != CVY_PACKED, "the weights are packed");
+    if (pd->problem.weights.layout == CVY_ANY)
+        cvy_make_weights_dense(&pd->problem);
     return CVY_SUCCESS;
 }
 

@@ -12,6 +12,8 @@ cvy_md_t cvy_resolve_weights(const cvy_md_t *md, const cvy_engine_t *engine);
 void cvy_problem_set_weights(cvy_problem_t *p, const cvy_md_t *md, int axes, bool swapped);
 /* The reverse. */
 cvy_md_t cvy_weights_md(const cvy_problem_t *p, bool grouped);
+/* With the input channels innermost. */
+void cvy_make_weights_dense(cvy_problem_t *p);
 /* Makes `form` the implementation's own part of it. */
 void cvy_packing_drop_table(cvy_packing_t *form);
 /* The size of an axis that a form is chosen for when no size is known. */

@@ -55,6 +55,8 @@ static bool try_geometry(random_t *random, cvy_conv_desc_t *conv, int axes, int 
         ic = oc = ONE_OF(random, 2, 3, 4, 8);
     } else if (family < 45) {
         groups = between(random, 2, 4);
+    } else if (family < 60) { /* an image's channels on the large side */
+        *(conv->kind == CVY_DECONVOLUTION ? &oc : &ic) = between(random, 1, 4);
     }
     conv->src = cvy_md(CVY_F32, CVY_CHANNELS_FIRST, CVY_DIMS(batch, groups * ic));
     conv->dst = cvy_md(CVY_F32, CVY_CHANNELS_FIRST, CVY_DIMS(batch, groups * oc));
