@@ -42,7 +42,9 @@ foreach(library convoy convoy_static)
   target_link_libraries(${library} PRIVATE ${openmp} Threads::Threads m ${CMAKE_DL_LIBS})
 endforeach()
 
-add_subdirectory(benchdnn)
+if(CONVOY_OPENMP) # benchdnn needs it for itself
+  add_subdirectory(benchdnn)
+endif()
 add_subdirectory(examples)
 if(CONVOY_BUILD_TESTS)
   enable_testing()

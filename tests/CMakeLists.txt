@@ -46,7 +46,7 @@ add_example_test(quantized "^13 17 24 22\n2 3 6 -4\n$")
 add_example_test(mini_engine "^12 of 12 requests are right\n$")
 
 foreach(part benchdnn cpu gpu)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+  if(TARGET benchdnn AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()
 endforeach()

@@ -77,7 +77,7 @@ START_TEST(any_activations_become_channels_last)
     const cvy_md_t dst = cvy_pd_md(pd, CVY_ARG_DST);
 
     ck_assert_int_eq(dst.layout, CVY_STRIDED);
-    ck_assert_mem_eq(dst.strides, ((int64_t[]){100, 1, 20, 4}), 4 * sizeof(int64_t));
+    ck_assert(memcmp(dst.strides, (int64_t[CVY_MAX_DIMS]){100, 1, 20, 4}, sizeof dst.strides) == 0);
     ck_assert_int_eq(cvy_pd_md(pd, CVY_ARG_BIAS).dtype, CVY_UNDEF);
     cvy_pd_destroy(pd);
 }

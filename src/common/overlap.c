@@ -89,7 +89,7 @@ bool cvy_overlap(const cvy_md_t *a, const cvy_md_t *b, int64_t distance)
     /* The large strides keep the remainder by their common divisor. That settles channel slices of
      * any two sizes at once. */
     for (int i = 0; i < sum.count; i++) {
-        period = gcd64(period, sum.terms[i].stride);
+        period = max64(gcd64(period, sum.terms[i].stride), 1);
         if (floor_div(target - sum.least[i + 1], period) * period < target - sum.most[i + 1])
             return false;
     }

@@ -53,8 +53,9 @@ static cvy_status_t create_reference(cvy_pd_t **pd, const layer_t *layer)
         *pd = next;
     }
     cvy_pd_iterator_destroy(iterator);
-    return strcmp(cvy_pd_name(*pd), "ref") == 0 ? CVY_SUCCESS
-                                                : FAIL(CVY_RUNTIME_ERROR, "ref is not the last");
+    return *pd && strcmp(cvy_pd_name(*pd), "ref") == 0
+               ? CVY_SUCCESS
+               : FAIL(CVY_RUNTIME_ERROR, "ref is not the last");
 }
 
 /* ---- Data ---- */
@@ -214,7 +215,7 @@ cvy_status_t upload_layer(buffers_t *buffers, const device_t *on, const layer_t 
 
         if (md.dtype == CVY_UNDEF || (arg == CVY_ARG_SCRATCHPAD && !layer->attr.user_scratchpad))
             continue;
-        if (pd->signature->on_host[arg])
+        if (pd->signature->on_host[arg] && layer->values[arg])
             *memory = host_scalar(&buffers->host_scalars[arg], &md, layer->values[arg][0]);
         else if (md.layout == CVY_PACKED)
             TRY(upload_packed(on, memory, &md, layer->values[arg]));
