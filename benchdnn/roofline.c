@@ -72,12 +72,18 @@ static bool is_real_gpu(const device_t *device)
     return device->info->kind == CVY_GPU && device->info->runtime != CVY_RUNTIME_OCL_CPU;
 }
 
+/* A short probe escapes interruptions, and a long one keeps every core busy. */
 static double measure_gflops(device_t *device, const job_t *like)
 {
-    double operations = 0, bytes = 0;
-    const char *dense = is_real_gpu(device) ? "mb64ic512oc512ih34kh3" : "mb1ic256oc256ih34kh3";
-    timing_t timing = time_probe(device, like, dense, &operations, &bytes);
-    return giga_per_second(operations, timing.min);
+    static const char *const dense[] = {"mb1ic128oc128ih18kh3", "mb2ic256oc256ih34kh3",
+                                        "mb64ic512oc512ih34kh3"};
+    double best = 0;
+    for (int i = is_real_gpu(device); i < 2 + is_real_gpu(device); i++) {
+        double operations = 0, bytes = 0;
+        timing_t timing = time_probe(device, like, dense[i], &operations, &bytes);
+        best = fmax(best, giga_per_second(operations, timing.min));
+    }
+    return best;
 }
 
 /* The better of a copy and a thin 1x1 convolution, since either may be the better tuned. */

@@ -263,6 +263,9 @@ int run_benchdnn(int count, char *const *words)
     runner_t runner = {0};
     if (!script_plan(&plan, count, words) || !report_open(&runner.report, &plan))
         return wrong_call();
+    if (!plan.chosen)
+        fputs("benchdnn: no case to run: there is no problem, or --match or --start left none\n",
+              stderr);
     int status = script_run(&plan, count, words, take_case, &runner) ? 0 : wrong_call();
     drain_window(&runner);
     if (!report_close(&runner.report))

@@ -28,7 +28,3 @@ endforeach()
 # Built here so that it keeps compiling; docs/benchdnn.md tells how to run it under libFuzzer.
 add_library(benchdnn_fuzz_target OBJECT fuzz_parser.c)
 target_link_libraries(benchdnn_fuzz_target PRIVATE benchdnn_core)
-if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
-  add_executable(benchdnn_fuzzer $<TARGET_OBJECTS:benchdnn_fuzz_target>)
-  target_link_libraries(benchdnn_fuzzer PRIVATE benchdnn_core -fsanitize=fuzzer)
-endif()
