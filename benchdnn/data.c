@@ -250,7 +250,7 @@ void data_create(data_t *data, const case_t *c, const layer_t *layer, data_set_t
                    factor_spread(data, c, layer, factors[i]));
     }
     const cvy_md_t *output = layer_md(layer, layer->output);
-    if (set == DECIMALS && output->dtype == CVY_S32)
+    if (set == DECIMALS && output->dtype == CVY_S32 && is_integer(c->dtype[WEI]))
         make_sums_large(data, layer);
     add_bias(data, layer);
     if (layer_sum_dtype(layer))

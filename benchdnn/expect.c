@@ -19,17 +19,20 @@ static bound_t summing_bound(const case_t *c, const layer_t *layer, const data_t
     if (is_integer(dtype) || (data->set == INTEGERS && !winograd))
         return (bound_t){0, 0};
 
+    /* The bias's gradient sums every pixel of dst, also those that meet no pixel of src. */
+    double terms = arg == CVY_ARG_BIAS ? (double)data->tensors[CVY_ARG_DST].view.rows : data->terms;
+
     /* Roundings to nearest add up as a random walk. Matrix units cut off each step's result
      * instead, and those errors add up in full. */
-    double relative = F32_UNIT * (4 + 4 * sqrt(data->terms)) * (c->gpu_ref ? M_SQRT2 : 1);
+    double relative = F32_UNIT * (4 + 4 * sqrt(terms)) * (c->gpu_ref ? M_SQRT2 : 1);
     bool narrowed = dtype == CVY_F32 && c->fpmath != CVY_FPMATH_STRICT;
     if (dtype != CVY_F32 || narrowed)
-        relative += F32_UNIT * data->terms / 4;
+        relative += F32_UNIT * terms / 4;
     if (winograd)
         relative *= 4;
     if (narrowed)
         relative += c->fpmath == CVY_FPMATH_TF32 || c->fpmath == CVY_FPMATH_F16 ? 0x1p-8 : 0x1p-5;
-    double rms = arg == CVY_ARG_BIAS ? sqrt(data->terms) * data->second_rms : data->sum_rms;
+    double rms = arg == CVY_ARG_BIAS ? sqrt(terms) * data->second_rms : data->sum_rms;
     return (bound_t){(relative + (winograd ? 1e-4 : 0)) * rms, relative};
 }
 
@@ -209,8 +212,8 @@ expectation_t expect_output(const case_t *c, const layer_t *layer, const data_t 
     expectation_t out = {{dtype, sums.view, sums.numbers}, tensor_create(dtype, sums.view)};
     epilogue_t e = make_epilogue(layer, data, &sums);
     e.bound = summing_bound(c, layer, data, arg);
-    if (dtype == CVY_S32 && e.may_be_exact && !layer->conv.bias.dtype && !e.zero_points &&
-        !layer->attr.post_op_count) {
+    if (dtype == CVY_S32 && sums.dtype == CVY_S32 && e.may_be_exact && !layer->conv.bias.dtype &&
+        !e.zero_points && !layer->attr.post_op_count) {
         memcpy(out.high.numbers, sums.numbers, (size_t)tensor_size(&sums) * sizeof(number_t));
     } else {
 #pragma omp parallel for if (tensor_size(&sums) > PARALLEL_ELEMENTS)
