@@ -9,7 +9,7 @@ add_library(benchdnn_core STATIC
   # From words to cases.
   ck.c filter.c help.c options.c script.c shape.c support.c tag.c values.c words.c
   # Running them.
-  device.c job.c layer.c roofline.c runner.c timing.c
+  device.c footprint.c job.c layer.c roofline.c runner.c timing.c
   # Verifying.
   data.c expect.c number.c range.c reference.c tensor.c verify.c
   # Reporting.

@@ -46,6 +46,7 @@ typedef struct {
     shape_t shape;
     int direction, algorithm, fpmath, user_scratchpad, tune;
     cvy_dtype_t dtype[3], bias_dtype;
+    cvy_dtype_t accumulator; /* the type that the case demands, if any */
     tag_t tag[3];
     strides_t strides[3];
     int64_t batch;

@@ -2,55 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "filter.h"
-
-static double span_bytes(const cvy_md_t *md)
-{
-    double elements = md_elements(md);
-    if (elements == 0)
-        return 0;
-    if (md->layout == CVY_STRIDED && md->groups <= 1) {
-        elements = 1;
-        for (int d = 0; d < md->ndims; d++)
-            elements += (double)(md->dims[d] - 1) * (double)md->strides[d];
-    }
-    return elements * (double)cvy_dtype_size(md->dtype);
-}
-
-static bool fits(double bytes, double room, const char *where)
-{
-    return room <= 0 || bytes <= room ||
-           COMPLAIN("not enough memory: needs %.4g GB %s, of %.4g GB", bytes * 1e-9, where,
-                    room * 1e-9);
-}
-
-static bool fits_in_memory(const job_t *job, const cvy_engine_info_t *info)
-{
-    const layer_t *layer = &job->layer;
-    if (job->c.mode == MODE_I)
-        return true;
-    /* Weights are there twice, plain and packed. Verifying holds 4 bytes on the host for each
-     * element, and for the output both ends of a range and the result too. */
-    double device = span_bytes(&layer->conv.weights), largest = 0;
-    double elements = 3 * md_elements(layer_md(layer, layer->output));
-    for (int i = 0; i <= CVY_ARG_DST + layer->attr.post_op_count; i++) {
-        const cvy_md_t *md =
-            i <= CVY_ARG_DST ? layer_md(layer, i) : &layer->post_ops[i - CVY_ARG_DST - 1].operand;
-        device += span_bytes(md);
-        largest = MAX(largest, span_bytes(md));
-        elements += md_elements(md);
-    }
-    device *= job->c.mode == MODE_CP ? 2 : 1;
-    double host = case_verifies(&job->c) ? 4 * elements + largest : 0;
-    double room = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    if (info->kind == CVY_CPU || info->runtime == CVY_RUNTIME_OCL_CPU)
-        host += device;
-    return fits(host, room, "on the host") &&
-           fits(device, (double)info->memory_bytes, "on the device") &&
-           fits(largest, (double)info->max_buffer_bytes, "in one buffer");
-}
+#include "footprint.h"
 
 static cvy_status_t add_packer(job_t *job, cvy_engine_t *engine, candidate_t *candidate)
 {
@@ -145,23 +99,6 @@ static void find_reference(job_t *job, cvy_engine_t *engine)
     cvy_pd_iterator_destroy(iterator);
 }
 
-job_t *job_create(const case_t *c, const device_t *device)
-{
-    job_t *job = allocate(sizeof *job);
-    *job = (job_t){.c = *c};
-    job->c.options = duplicate(c->options);
-    job->c.file = duplicate(c->file);
-    if (c->mode == MODE_L)
-        return job;
-    if (!layer_describe(&job->layer, c) || !fits_in_memory(job, device->info))
-        text_add(&job->skipped, "%s", complaint());
-    else
-        find_candidates(job, device->engine);
-    if (job->candidates && case_verifies(c) && c->gpu_ref)
-        find_reference(job, device->engine);
-    return job;
-}
-
 static void program_free(program_t *program)
 {
     cvy_primitive_destroy(program->primitive);
@@ -176,13 +113,53 @@ static void candidate_free(candidate_t *candidate)
     text_free(&candidate->details);
 }
 
-void job_destroy(job_t *job)
+static void drop_candidates(job_t *job)
 {
     for (candidate_t *candidate = job->candidates, *next; candidate; candidate = next) {
         next = candidate->next;
         candidate_free(candidate);
         free(candidate);
     }
+    job->candidates = NULL;
+}
+
+/* Packed weights and scratchpads can be far larger than the plain tensors. */
+static void drop_candidates_unless_they_fit(job_t *job, const cvy_engine_info_t *info)
+{
+    double weights = 0, scratchpad = 0;
+    for (const candidate_t *candidate = job->candidates; candidate; candidate = candidate->next) {
+        cvy_md_t form = cvy_pd_md(candidate->conv.pd, CVY_ARG_WEIGHTS);
+        cvy_md_t scratch = cvy_pd_md(candidate->conv.pd, CVY_ARG_SCRATCHPAD);
+        weights = MAX(weights, candidate->packer ? (double)cvy_md_size(&form) : 0);
+        scratchpad = MAX(scratchpad, (double)cvy_md_size(&scratch));
+    }
+    if (!job->candidates || fits_in_memory(&job->c, &job->layer, weights, scratchpad, info))
+        return;
+    text_add(&job->skipped, "%s", complaint());
+    drop_candidates(job);
+}
+
+job_t *job_create(const case_t *c, const device_t *device)
+{
+    job_t *job = allocate(sizeof *job);
+    *job = (job_t){.c = *c};
+    job->c.options = duplicate(c->options);
+    job->c.file = duplicate(c->file);
+    if (c->mode == MODE_L)
+        return job;
+    if (!layer_describe(&job->layer, c) || !fits_in_memory(c, &job->layer, 0, 0, device->info))
+        text_add(&job->skipped, "%s", complaint());
+    else
+        find_candidates(job, device->engine);
+    drop_candidates_unless_they_fit(job, device->info);
+    if (job->candidates && case_verifies(c) && c->gpu_ref)
+        find_reference(job, device->engine);
+    return job;
+}
+
+void job_destroy(job_t *job)
+{
+    drop_candidates(job);
     candidate_free(&job->reference);
     text_free(&job->skipped);
     text_free(&job->error);

@@ -151,6 +151,8 @@ bool layer_describe(layer_t *layer, const case_t *c)
 {
     if (c->unsupported)
         return COMPLAIN("unsupported %s", c->unsupported);
+    if (c->accumulator && c->accumulator != (is_integer(c->dtype[WEI]) ? CVY_S32 : CVY_F32))
+        return COMPLAIN("unsupported attribute");
     for (int a = 0; a < 3; a++)
         if (c->shape.axis[a].pad_begin < 0)
             return COMPLAIN("negative begin padding");

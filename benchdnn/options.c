@@ -122,7 +122,7 @@ const option_t options[] = {
      "The GPU times the best few configurations at creation, and takes the fastest."},
     {"attr-rounding-mode", "ARG:MODE", CASE, OWN(parse_rounding_mode), "Its cases are SKIPPED."},
     {"attr-acc-mode", "strict|relaxed|any|f32|s32|f16", CASE, OWN(parse_accumulation_mode),
-     "Cases other than strict are SKIPPED."},
+     "A case that demands another accumulator than f32, or s32 for int8, is SKIPPED."},
     {"impl", "[all,]NAME,...", 0, FIELD(text, impl),
      "Takes the first implementation whose name holds one of these; a final $ ties one to the "
      "name's end. With all, takes every one that fits, and is kept."},
@@ -162,9 +162,12 @@ const option_t options[] = {
      "Also -vN. 1 names the device and the implementations, with the reason for each that "
      "declined. 2 also names each case before it runs."},
     {"allow-enum-tags-only", "ANY", KEPT, NO_PARSER, "No effect."},
+    {"attr-same-pd-check", "ANY", KEPT, NO_PARSER, "No effect."},
+    {"canonical", "ANY", KEPT, NO_PARSER, "No effect."},
     {"check-ref-impl", "ANY", KEPT, NO_PARSER, "No effect."},
     {"cpu-isa-hints", "ANY", KEPT, NO_PARSER, "No effect."},
     {"fast-ref", "ANY", KEPT, NO_PARSER, "No effect."},
+    {"mode-modifier", "ANY", KEPT, NO_PARSER, "No effect."},
     {"attr-deterministic", "ANY", KEPT, NO_PARSER, "No effect: every run gives the same bits."},
 };
 const int option_count = COUNT(options);

@@ -52,8 +52,6 @@ static bool take_sizes(shape_t *shape, const char **cursor)
         int length = (int)(*cursor - key);
         if (!isdigit((unsigned char)(*cursor)[**cursor == '-']))
             return COMPLAIN("no number after '%.*s'", length, key);
-        if (*field != MISSING)
-            return COMPLAIN("'%.*s' is given twice", length, key);
         char *end;
         int64_t value = strtoll(*cursor, &end, 10);
         int64_t lowest = tolower((unsigned char)*key) == 'p' ? -MAX_EXTENT : 0;
@@ -65,29 +63,45 @@ static bool take_sizes(shape_t *shape, const char **cursor)
     return true;
 }
 
-static bool take_name(shape_t *shape, const char *word, const char *rest)
+/* The * of a trailing *N; or NULL. */
+static const char *find_count(const char *name, size_t length)
 {
+    size_t digits = length;
+    while (digits && isdigit((unsigned char)name[digits - 1]))
+        digits--;
+    return digits && digits < length && name[digits - 1] == '*' ? name + digits - 1 : NULL;
+}
+
+/* `rest` follows the n: NAME, "NAME" or "NAME"*N. */
+static bool take_name(shape_t *shape, const char *rest)
+{
+    size_t length = strlen(rest);
+    const char *after = "";
+    if (*rest == '"') {
+        after = find_count(rest, length) ? find_count(rest, length) : rest + length;
+        if (after - rest < 2 || after[-1] != '"')
+            return COMPLAIN("the name does not end with its closing quote");
+        length = (size_t)(after - ++rest - 1);
+    }
+    snprintf(shape->name, sizeof shape->name, "%.*s%s", (int)length, rest, after);
+    const char *count = *after ? after : find_count(rest, length);
+    shape->count = count ? strtoll(count + 1, NULL, 10) : 1;
+    return shape->count <= INT32_MAX || COMPLAIN("the count is above %d", INT32_MAX);
+}
+
+static bool take_text(shape_t *shape, const char *word, const char *rest)
+{
+    if (rest - word >= MAX_PROBLEM_CHARS)
+        return COMPLAIN("the sizes must have fewer than %d characters", MAX_PROBLEM_CHARS);
     int used = snprintf(shape->text, sizeof shape->text, "%.*s", (int)(rest - word), word);
     if (!*rest)
         return true;
-    size_t length = strlen(++rest);
-    if (*rest == '"') {
-        if (length < 2 || rest[length - 1] != '"')
-            return COMPLAIN("the name does not end with its closing quote");
-        rest++;
-        length -= 2;
-    }
-    memcpy(shape->name, rest, length);
-    const char *star = strrchr(shape->name, '*');
-    if (star && star[1] && !star[1 + strspn(star + 1, "0123456789")] &&
-        !parse_integer(star + 1, 0, INT32_MAX, &shape->count))
+    if (!take_name(shape, rest + 1))
         return false;
-
-    char *label = shape->text + used + 2;
-    snprintf(shape->text + used, sizeof shape->text - (size_t)used, "n\"%.*s\"", (int)length, rest);
-    for (size_t i = 0; i < length; i++)
-        if (strchr("\"$`\\!", label[i]) || iscntrl((unsigned char)label[i]))
-            label[i] = '_';
+    snprintf(shape->text + used, sizeof shape->text - (size_t)used, "n\"%s\"", shape->name);
+    for (char *c = shape->text + used + 2; c[1]; c++)
+        if (strchr("\"$`\\!", *c) || iscntrl((unsigned char)*c))
+            *c = '_';
     return true;
 }
 
@@ -114,7 +128,7 @@ static bool complete_axis(axis_t *axis, char letter, bool deconv)
         return COMPLAIN("the sizes along %c overflow", letter);
 
     int64_t extent = (axis->kernel - 1) * (axis->dilation + 1) + 1;
-    if (axis->out == MISSING) {
+    if (!or_default(axis->out, 0)) {
         axis->pad_begin = or_default(axis->pad_begin, 0);
         int64_t padding = 2 * axis->pad_begin;
         axis->out = deconv ? (axis->in - 1) * axis->stride + extent - padding
@@ -153,15 +167,13 @@ static bool complete_axes(shape_t *shape)
 
 bool shape_parse(shape_t *shape, const char *word, bool deconv)
 {
-    if (strlen(word) >= MAX_PROBLEM_CHARS)
-        return COMPLAIN("a problem has fewer than %d characters", MAX_PROBLEM_CHARS);
     *shape = (shape_t){.deconv = deconv, .count = 1};
     shape->groups = shape->batch = shape->ic = shape->oc = MISSING;
     for (int a = 0; a < 3; a++)
         shape->axis[a] = (axis_t){MISSING, MISSING, MISSING, MISSING, MISSING, MISSING, MISSING};
 
     const char *rest = word;
-    if (!take_sizes(shape, &rest) || !take_name(shape, word, rest))
+    if (!take_sizes(shape, &rest) || !take_text(shape, word, rest))
         return false;
     shape->grouped = shape->groups != MISSING;
     shape->groups = or_default(shape->groups, 1);

@@ -18,9 +18,9 @@ typedef struct {
     int64_t groups, batch, ic, oc; /* channels over all groups */
     axis_t axis[3];                /* D, H, W; missing ones lead and have size 1 */
     int64_t count;                 /* how often the network runs it */
-    char name[MAX_PROBLEM_CHARS];
+    char name[MAX_PROBLEM_CHARS];  /* a longer one is cut short */
     /* The problem again, safe to paste into a shell or a batch file. */
-    char text[MAX_PROBLEM_CHARS + 8];
+    char text[2 * MAX_PROBLEM_CHARS + 8];
 } shape_t;
 
 bool shape_parse(shape_t *shape, const char *word, bool deconv);

@@ -117,11 +117,18 @@ static bool parse_quant(case_t *c, char *rest, cvy_dtype_t usual, quant_t *quant
     const char *policy = next_field(&rest);
     if (!policy)
         return COMPLAIN("give ARG:POLICY[:VALUE][:TYPE]");
+    if (name_index("mx|dynamic_fp", policy) >= 0) {
+        c->unsupported = "scale or zero-point mask";
+        return true;
+    }
     quant->host_scalar = name_index("host_scalar", policy) == 0;
     if (!parse_policy(policy, &quant->mask))
         return false;
-    const char *field = next_field(&rest);
+    char *field = next_field(&rest);
     if (field && !is_dtype(field)) {
+        /* oneDNN marks a run-time value with a final *, and here every value is one. */
+        if (*field && field[strlen(field) - 1] == '*')
+            field[strlen(field) - 1] = '\0';
         quant->has_value = true;
         if (!parse_real(field, &quant->value))
             return false;
@@ -286,9 +293,9 @@ bool parse_rounding_mode(case_t *c, char *value)
 
 bool parse_accumulation_mode(case_t *c, char *value)
 {
+    /* The first three only permit, and Convoy's accumulators are within each. */
     int mode = 0;
     bool parsed = parse_choice(value, "strict|relaxed|any|f32|s32|f16", &mode);
-    if (mode > 0)
-        c->unsupported = "attribute";
+    c->accumulator = mode >= 3 ? (cvy_dtype_t)name_index(DTYPES, value) : CVY_UNDEF;
     return parsed;
 }

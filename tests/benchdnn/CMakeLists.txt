@@ -9,6 +9,11 @@ add_test(NAME benchdnn.driver COMMAND benchdnn_tests)
 add_test(NAME benchdnn.compare COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/compare_test.py
   $<TARGET_FILE:benchdnn>)
 
+add_test(NAME benchdnn.memory_limit COMMAND sh -c "ulimit -v 2000000 && exec \"$@\"" sh
+  $<TARGET_FILE:benchdnn> mb1ic1oc1iw200000000kw1)
+set_tests_properties(benchdnn.memory_limit PROPERTIES
+  PASS_REGULAR_EXPRESSION "SKIPPED .not enough memory: needs [0-9.]+ GB on the host, of 1.843 GB")
+
 # Verifies the hard cases on every implementation: `sample` of them, or `full` under
 # CONVOY_TEST_FULL=1, where 0 is all. An engine that the machine lacks is skipped.
 function(add_edges_test name sample full)

@@ -160,6 +160,9 @@ static const struct {
     const char *line, *message; /* no message: it must pass */
 } trials[] = {
     {NO_FAULT, "--dt=f32,f16,bf16,u8:s8:s32 " SPATIAL, NULL},
+    {NO_FAULT, "--dir=FWD_B,FWD_D --dt=f32:f32:s32,f16:f16:s32 " SPATIAL, NULL},
+    {NO_FAULT, "--dir=BWD_WB mb2ic8oc64_ih1oh32kh2ph1", NULL},
+    {DROPPED_TAP, "--dir=FWD_D --dt=f32:f32:s32 " SPATIAL, "are wrong"},
     {DROPPED_TAP, SPATIAL, "(n=0, c=7, h="},
     {DROPPED_TAP, "--dt=bf16 " SPATIAL, "are wrong"},
     {DROPPED_TAP, "--alg=auto --attr-post-ops=gelu_erf " SPATIAL, "are wrong"},

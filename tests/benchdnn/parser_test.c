@@ -24,6 +24,7 @@ static const struct {
     {false, "ic1oc1iw8ow4kw1sw2", "8 4 0 -1;"},
     {false, "ic1oc1pd0sh1dh0iw4kw2", "4 3 0 0;"},
     {false, "IC1OC1_IW7KW2_IH5KH1", "5 5 0 0;7 6 0 0;"},
+    {false, "ic1oc1iw7ow0kw1kw3", "7 5 0 0;"},
     {true, "ic1oc1iw5kw4sw2pw1", "5 10 1 1;"},
     {true, "ic1oc1iw5ow10kw3sw2pw1", "5 10 1 0;"},
     {true, "ic1oc1iw5ow7kw3sw2", "5 7 2 2;"},
@@ -40,6 +41,41 @@ START_TEST(missing_sizes_follow_from_the_rest)
     ck_assert_str_eq(text_string(&sizes), shapes[_i].sizes);
     ck_assert_int_eq(shape.batch, 2);
     text_free(&sizes);
+}
+END_TEST
+
+static const struct {
+    const char *suffix, *name;
+    int count;
+} names[] = {
+    {"n", "", 1},
+    {"na*b", "a*b", 1},
+    {"nlayer7*12", "layer7*12", 12},
+    {"_n\"a b*3\"", "a b*3", 3},
+    {"_n\"a b\"*3", "a b*3", 3},
+};
+
+START_TEST(a_name_may_end_in_a_count)
+{
+    text_t word = {0};
+    text_add(&word, TINY "%s", names[_i].suffix);
+    shape_t shape;
+    ck_assert(shape_parse(&shape, word.chars, false));
+    ck_assert_str_eq(shape.name, names[_i].name);
+    ck_assert_int_eq(shape.count, names[_i].count);
+    text_free(&word);
+}
+END_TEST
+
+START_TEST(a_long_name_is_cut_short_and_keeps_its_count)
+{
+    text_t word = {0};
+    text_add(&word, TINY "n\"%05000d*4\"", 0);
+    shape_t shape;
+    ck_assert(shape_parse(&shape, word.chars, false));
+    ck_assert_uint_eq(strlen(shape.name), MAX_PROBLEM_CHARS - 1);
+    ck_assert_int_eq(shape.count, 4);
+    text_free(&word);
 }
 END_TEST
 
@@ -173,11 +209,11 @@ static const struct {
     {"--batch=./batch", "includes itself"},
     {"ic2oc2iw3kx1", "unknown key at 'kx1'"},
     {"ic2oc2iw3kw", "no number after 'kw'"},
-    {"ic2oc2ic2iw3kw1", "'ic' is given twice"},
     {"ic2oc2iw3", "must be 1 or more"},
     {"ic2oc2iw3kw5", "ow is -1"},
     {"g3ic2oc2iw3kw1", "multiples of g"},
     {"ic2oc2iw99999999999999999999kw1", "out of range"},
+    {"ic2oc2iw3kw1n\"a\"b", "does not end with its closing quote"},
     {"ic2oc2iw3kw1n\"open", "quote is not closed"},
 };
 
@@ -204,6 +240,8 @@ static const struct {
     {"--attr-post-ops=relu+dw:k3s1p1:f32 " TINY, "(unsupported post-op)"},
     {"--attr-scales=attr_post_op_dw_wei:per_oc " TINY, "(unsupported post-op)"},
     {"--attr-rounding-mode=dst:stochastic " TINY, "(unsupported attribute)"},
+    {"--attr-acc-mode=f16 " TINY, "(unsupported attribute)"},
+    {"--attr-scales=dst:mx:e8m0:1x32 " TINY, "(unsupported scale or zero-point mask)"},
     {"--attr-scales=dst:per_oc " TINY, "(unsupported scale or zero-point mask)"},
     {"ic1oc1iw9ow2kw1", "(negative begin padding)"},
     {"--stag=nhwc " TINY, "(invalid case: the tag nhwc does not fit"},
@@ -230,6 +268,8 @@ static const char *const accepted[] = {
     "--allow-enum-tags-only=0 --check-ref-impl=true --cpu-isa-hints=none",
     "--fast-ref=false --attr-deterministic=true",
     "--verify-with=gpu-ref --dt=s8:s8:f16 --attr-zero-points=src:per_dim_1+wei:common:3",
+    "--dt=s8 --attr-scales=wei:per_oc:0.5*+dst:common:2* --attr-zero-points=src:common:3*",
+    "--attr-acc-mode=relaxed --canonical=true --mode-modifier=P",
     "--engine=auto --mode=R",
     "--mode=P --cold-cache=all --fix-times-per-prb=1 --attr-post-ops=add:f32:per_tensor",
 };
@@ -267,6 +307,8 @@ END_TEST
 void add_parser_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, missing_sizes_follow_from_the_rest, 0, COUNT(shapes));
+    tcase_add_loop_test(tests, a_name_may_end_in_a_count, 0, COUNT(names));
+    tcase_add_test(tests, a_long_name_is_cut_short_and_keeps_its_count);
     tcase_add_loop_test(tests, tags_give_strides, 0, COUNT(tags));
     tcase_add_test(tests, a_problem_runs_for_every_combination);
     tcase_add_test(tests, reset_keeps_only_the_global_options);
