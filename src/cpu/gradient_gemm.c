@@ -57,12 +57,16 @@ static void list_lines(lines_t *lines, const cvy_problem_t *p, const config_t *c
     for (; axis >= 0 && (box->axis[axis].count == 1 || step[axis] == lines->depth * step[3]);
          axis--)
         lines->depth *= box->axis[axis].count;
+
+    /* A line that is left out is read from the GEMM's zeros. A longer one reads the window's. */
+    const bool may_leave_out = lines->depth * step[3] <= CVY_MAX_DEPTH * CVY_UNIT_BYTES;
+
     do {
         lines->offsets[lines->count] = (cvy_tap_t){
             offset_at(at, step), lines->count * lines->depth * c->blocking.width * CVY_UNIT_BYTES};
         for (int i = 0; i < 2; i++)
             lines->inside[lines->count][i] =
-                i < axis || box->axis[i + 1].count == 1
+                may_leave_out && (i < axis || box->axis[i + 1].count == 1)
                     ? taps_inside(&p->axis[i], box->axis[i + 1].first + at[i + 1])
                     : (cvy_range_t){0, p->axis[i].kernel};
         lines->count++;
