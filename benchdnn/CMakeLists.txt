@@ -22,6 +22,7 @@ set_source_files_properties(data.c expect.c number.c reference.c PROPERTIES
 
 add_executable(benchdnn main.c)
 target_link_libraries(benchdnn PRIVATE benchdnn_core)
+add_subdirectory(serving)
 
 # compare.py's peer on the CPU, built only on request.
 set(CONVOY_ONEDNN "" CACHE PATH "Where oneDNN 3 is installed, to build onednn_peer against")
