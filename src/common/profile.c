@@ -54,7 +54,7 @@ static bool is_dense(const cvy_md_t *md, cvy_layout_t layout)
     return true;
 }
 
-/* NULL where it takes strides. benchdnn has no strides for split groups, so those come out dense. */
+/* NULL where it takes strides. benchdnn has none for split groups, so those come out dense. */
 static const char *tag_of(const cvy_md_t *md)
 {
     if (md->layout == CVY_PACKED)

@@ -31,9 +31,5 @@ const cvy_impl_t *const cvy_gpu_convolutions[] = {
 };
 
 const cvy_impl_t *const cvy_gpu_reorders[] = {
-    &cvy_gpu_pack,
-    &cvy_gpu_pack_winograd,
-    &cvy_pack_phases,
-    &cvy_gpu_reorder,
-    NULL,
+    &cvy_gpu_pack, &cvy_gpu_pack_winograd, &cvy_pack_phases, &cvy_gpu_reorder, NULL,
 };
