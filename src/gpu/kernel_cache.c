@@ -195,6 +195,15 @@ static cvy_gpu_kernel_t *evict(cache_t *cache)
     return oldest;
 }
 
+/* Such a kernel cannot be unloaded. It keeps its last use, and so its place in the cache, lest each
+ * later capture load another copy. */
+static bool is_in_graph(const cvy_gpu_kernel_t *kernel)
+{
+    const cvy_gpu_runtime_t *runtime = kernel->device->runtime;
+
+    return runtime->is_in_graph && runtime->is_in_graph(kernel->program);
+}
+
 void cvy_gpu_kernel_release(cvy_gpu_kernel_t *kernel)
 {
     /* After a fork, a thread that no longer exists may hold the lock. */
@@ -206,7 +215,8 @@ void cvy_gpu_kernel_release(cvy_gpu_kernel_t *kernel)
     pthread_mutex_lock(&cache->lock);
     TAILQ_REMOVE(&cache->kernels, kernel, link);
     TAILQ_INSERT_HEAD(&cache->kernels, kernel, link);
-    if (--kernel->users == 0 && ++cache->idle > CVY_MAX_IDLE_KERNELS)
+    if ((kernel->users > 1 || !is_in_graph(kernel)) && --kernel->users == 0 &&
+        ++cache->idle > CVY_MAX_IDLE_KERNELS)
         evicted = evict(cache);
     pthread_mutex_unlock(&cache->lock);
     destroy_kernel(evicted);

@@ -8,7 +8,7 @@
 enum { CVY_MAX_IDLE_KERNELS = 256 };
 
 cvy_status_t cvy_kernel_cache_create(cvy_gpu_device_t *device);
-/* Every kernel has been released by now. */
+/* No primitive is left by now. */
 void cvy_kernel_cache_destroy(cvy_gpu_device_t *device);
 
 /* The engine's recall and remember. A tuning's key stands where a kernel's source does. */

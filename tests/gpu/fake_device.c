@@ -1,6 +1,7 @@
 #include "fake_device.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "gpu/runtime/runtime.h"
@@ -51,6 +52,11 @@ static void unload(const cvy_gpu_device_t *gpu, void *program)
     fake.programs--;
 }
 
+static bool is_in_graph(const void *program)
+{
+    return strtol(program, NULL, 10) == FAKE_CAPTURED;
+}
+
 /* The one parameter is the source that the program should have come from. */
 static cvy_status_t launch(cvy_stream_t *stream, void *program, const cvy_gpu_launch_t *call)
 {
@@ -64,8 +70,11 @@ static cvy_status_t launch(cvy_stream_t *stream, void *program, const cvy_gpu_la
 
 cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_desc_t *desc)
 {
-    static const cvy_gpu_runtime_t runtime = {
-        .build = build, .load = load, .unload = unload, .launch = launch};
+    static const cvy_gpu_runtime_t runtime = {.build = build,
+                                              .load = load,
+                                              .unload = unload,
+                                              .is_in_graph = is_in_graph,
+                                              .launch = launch};
 
     device->runtime = &runtime;
     device->kind = desc->runtime;

@@ -9,6 +9,7 @@
 #include "gpu/gpu.h"
 
 enum { FAKE_BINARY_BYTES = 100000 };
+enum { FAKE_CAPTURED = -100 }; /* the number of the kernel that a graph holds */
 
 typedef struct {
     atomic_int builds, programs;

@@ -83,6 +83,19 @@ START_TEST(only_the_oldest_idle_kernels_are_dropped)
     fake_close(engine);
 }
 
+START_TEST(a_kernel_in_a_graph_is_never_loaded_twice)
+{
+    cvy_engine_t *engine = fake_open();
+
+    ASSERT_OK(fake_use(engine, FAKE_CAPTURED));
+    for (int i = 0; i < 2 * CVY_MAX_IDLE_KERNELS; i++)
+        ASSERT_OK(fake_use(engine, i));
+    fake.builds = 0;
+    ASSERT_OK(fake_use(engine, FAKE_CAPTURED));
+    ck_assert_int_eq(fake.builds, 0);
+    fake_close(engine);
+}
+
 static cvy_pd_t *describe_layer(cvy_engine_t *engine, int64_t height, int64_t width)
 {
     const cvy_conv_desc_t conv = {
@@ -117,4 +130,4 @@ START_TEST(cached_creation_never_compiles)
 
 TESTS(threads_that_ask_for_one_kernel_compile_it_once, different_kernels_compile_in_parallel,
       a_failure_reaches_every_thread_that_waited, only_the_oldest_idle_kernels_are_dropped,
-      cached_creation_never_compiles)
+      a_kernel_in_a_graph_is_never_loaded_twice, cached_creation_never_compiles)

@@ -4,7 +4,7 @@
 typedef struct {
     void *module, *function;
     unsigned shared_bytes;
-    atomic_bool in_graph; /* a host's graph may launch it at any later time */
+    atomic_bool in_graph;
 } program_t;
 
 enum { MAX_PORTABLE_CLUSTER = 8 };
@@ -272,6 +272,11 @@ static cvy_status_t load_module(const cvy_driver_api_t *api, const void *binary,
     return CVY_SUCCESS;
 }
 
+static bool is_in_graph(const void *program)
+{
+    return ((const program_t *)program)->in_graph;
+}
+
 static void unload(const cvy_gpu_device_t *device, void *handle)
 {
     const cvy_driver_t *driver = device->state;
@@ -382,5 +387,6 @@ const cvy_gpu_runtime_t cvy_gpu_driver = {
     .build = build,
     .load = load,
     .unload = unload,
+    .is_in_graph = is_in_graph,
     .launch = launch_program,
 };

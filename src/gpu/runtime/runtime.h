@@ -41,6 +41,8 @@ typedef struct {
                          const cvy_gpu_binary_t *binary, void **program);
     /* Launches that are still queued may go on using the program. */
     void (*unload)(const cvy_gpu_device_t *device, void *program);
+    /* Whether a host's graph may launch it at any later time. NULL without graphs. */
+    bool (*is_in_graph)(const void *program);
     cvy_status_t (*launch)(cvy_stream_t *stream, void *program, const cvy_gpu_launch_t *launch);
 } cvy_gpu_runtime_t;
 
