@@ -6,21 +6,6 @@
 
 #include "support/prepared.h"
 
-/* It nests phases, packs for each execution and runs the precompute convolution. */
-static layer_t nested_layer(void)
-{
-    layer_t layer = square_layer(2, 16, 4, 5, 2);
-    cvy_conv_desc_t *conv = &layer.conv;
-
-    set_dtypes(&layer, CVY_U8, CVY_S8, CVY_S32);
-    conv->kind = CVY_DECONVOLUTION;
-    conv->weights.layout = CVY_CHANNELS_FIRST;
-    conv->strides[0] = conv->strides[1] = 2;
-    conv->dst.dims[2] = conv->dst.dims[3] = 9;
-    layer.attr.src_zero_point = (cvy_quant_t){.dtype = CVY_S32, .mask = 2};
-    return layer;
-}
-
 typedef struct {
     atomic_long calls, live;
     long failing_call; /* counted from 1 */

@@ -25,6 +25,13 @@ bool compiles_slowly(void)
     return device_desc.runtime == CVY_RUNTIME_OCL_CPU;
 }
 
+bool is_full_run(void)
+{
+    const char *full = getenv("CONVOY_TEST_FULL");
+
+    return full && strcmp(full, "1") == 0;
+}
+
 typedef struct {
     property_t *property;
     uint64_t seed, count;
@@ -34,11 +41,10 @@ typedef struct {
 static void choose_cases(campaign_t *campaign, int share)
 {
     const char *cases = getenv("CONVOY_TEST_CASES");
-    const char *full = getenv("CONVOY_TEST_FULL");
     uint64_t count = on_cpu() ? 3000 : compiles_slowly() ? 8 : 200;
     char *end = "";
 
-    if (full && strcmp(full, "1") == 0)
+    if (is_full_run())
         count *= compiles_slowly() ? 3 : 5;
     campaign->seed = cases ? strtoull(cases, &end, 10) : 1;
     if (*end == ':')

@@ -15,6 +15,20 @@ layer_t square_layer(int64_t batch, int64_t ic, int64_t oc, int64_t size, int64_
                  .pad_end = {(kernel - 1) / 2, (kernel - 1) / 2}}};
 }
 
+layer_t nested_layer(void)
+{
+    layer_t layer = square_layer(2, 16, 4, 5, 2);
+    cvy_conv_desc_t *conv = &layer.conv;
+
+    set_dtypes(&layer, CVY_U8, CVY_S8, CVY_S32);
+    conv->kind = CVY_DECONVOLUTION;
+    conv->weights.layout = CVY_CHANNELS_FIRST;
+    conv->strides[0] = conv->strides[1] = 2;
+    conv->dst.dims[2] = conv->dst.dims[3] = 9;
+    layer.attr.src_zero_point = (cvy_quant_t){.dtype = CVY_S32, .mask = 2};
+    return layer;
+}
+
 void set_dtypes(layer_t *layer, cvy_dtype_t src, cvy_dtype_t weights, cvy_dtype_t dst)
 {
     layer->conv.src.dtype = src;
@@ -208,12 +222,21 @@ static cvy_memory_t host_scalar(int32_t *storage, const cvy_md_t *md, double val
 cvy_status_t upload_layer(buffers_t *buffers, const device_t *on, const layer_t *layer,
                           const cvy_pd_t *pd)
 {
-    *buffers = (buffers_t){.args = {.operands = buffers->operands, .pool = layer->pool}};
+    *buffers = (buffers_t){0};
+    return upload_the_rest(buffers, on, layer, pd);
+}
+
+cvy_status_t upload_the_rest(buffers_t *buffers, const device_t *on, const layer_t *layer,
+                             const cvy_pd_t *pd)
+{
+    buffers->args.operands = buffers->operands;
+    buffers->args.pool = layer->pool;
     for (cvy_arg_t arg = CVY_ARG_SRC; arg <= CVY_ARG_SCRATCHPAD; arg++) {
         const cvy_md_t md = cvy_pd_md(pd, arg);
         cvy_memory_t *memory = argument(&buffers->args, arg);
 
-        if (md.dtype == CVY_UNDEF || (arg == CVY_ARG_SCRATCHPAD && !layer->attr.user_scratchpad))
+        if (md.dtype == CVY_UNDEF || memory->handle ||
+            (arg == CVY_ARG_SCRATCHPAD && !layer->attr.user_scratchpad))
             continue;
         if (pd->signature->on_host[arg] && layer->values[arg])
             *memory = host_scalar(&buffers->host_scalars[arg], &md, layer->values[arg][0]);
@@ -348,8 +371,8 @@ static bool rounds(cvy_post_op_kind_t kind)
            kind != CVY_CLIP_V2 && kind != CVY_LINEAR && kind != CVY_ROUND;
 }
 
-static cvy_status_t judge_against(const layer_t *layer, const cvy_pd_t *pd, const result_t *found,
-                                  const void *context)
+cvy_status_t judge_against(const layer_t *layer, const cvy_pd_t *pd, const result_t *found,
+                           const void *context)
 {
     const result_t *expected = context;
     const cvy_dtype_t dtype = found->md[0].dtype;

@@ -23,6 +23,8 @@ typedef struct {
 
 /* Channels-last f32 with CVY_ANY weights: a square kernel, padded to keep a square input's size. */
 layer_t square_layer(int64_t batch, int64_t ic, int64_t oc, int64_t size, int64_t kernel);
+/* It nests phases, packs for each execution and runs the precompute convolution. */
+layer_t nested_layer(void);
 void set_dtypes(layer_t *layer, cvy_dtype_t src, cvy_dtype_t weights, cvy_dtype_t dst);
 cvy_attr_t attr_of(const layer_t *layer);
 cvy_status_t create_pd(cvy_pd_t **pd, const device_t *on, const layer_t *layer);
@@ -42,6 +44,9 @@ typedef struct {
 /* Uploads the layer as `pd` wants it, packing the weights if need be. */
 cvy_status_t upload_layer(buffers_t *buffers, const device_t *on, const layer_t *layer,
                           const cvy_pd_t *pd);
+/* The same, for the arguments that have no handle yet. */
+cvy_status_t upload_the_rest(buffers_t *buffers, const device_t *on, const layer_t *layer,
+                             const cvy_pd_t *pd);
 cvy_status_t download_result(result_t *result, const device_t *on, const buffers_t *buffers,
                              const cvy_pd_t *pd);
 void discard_buffers(const device_t *on, buffers_t *buffers);
@@ -58,7 +63,9 @@ typedef cvy_status_t judge_t(const layer_t *layer, const cvy_pd_t *pd, const res
  * message names it and has the layer as a benchdnn line. */
 cvy_status_t judge_all(const device_t *on, const layer_t *layer, judge_t *judge,
                        const void *context);
-/* judge_all against the reference: exact, unless a post-op or Winograd rounds. */
+/* `context` is the expected result_t. Exact, unless a post-op or Winograd rounds. */
+judge_t judge_against;
+/* judge_all against the reference. */
 cvy_status_t verify_all(const device_t *on, const layer_t *layer);
 
 #endif
