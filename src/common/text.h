@@ -11,7 +11,11 @@ typedef struct {
     cvy_status_t status;
 } cvy_text_t;
 
+/* Makes room for `bytes` in all. */
+void cvy_text_reserve(cvy_text_t *text, size_t bytes);
 void cvy_text_append(cvy_text_t *text, const char *format, ...) CVY_PRINTF(2);
+/* Many times faster than "%s" on a long string. */
+void cvy_text_append_string(cvy_text_t *text, const char *string);
 void cvy_text_release(cvy_text_t *text);
 
 #endif

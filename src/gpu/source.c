@@ -13,7 +13,8 @@ void cvy_gpu_define_all(cvy_text_t *source, const cvy_gpu_constant_t *constants,
 
 void cvy_gpu_include(cvy_text_t *source, const char *file)
 {
-    cvy_text_append(source, "%s\n", file);
+    cvy_text_append_string(source, file);
+    cvy_text_append_string(source, "\n");
 }
 
 cvy_text_t cvy_gpu_begin_source(const cvy_engine_t *engine)
@@ -30,6 +31,7 @@ cvy_text_t cvy_gpu_begin_source(const cvy_engine_t *engine)
     const cvy_gpu_traits_t *traits = cvy_gpu_traits(engine);
     cvy_text_t source = {0};
 
+    cvy_text_reserve(&source, 96 << 10); /* so that no source has to grow */
     cvy_gpu_define(&source, dialects[traits->dialect], 1);
     cvy_gpu_define(&source, "SM", traits->sm);
     for (int type = 0; type < COUNT_OF(types); type++)
