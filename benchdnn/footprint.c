@@ -3,34 +3,37 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 /* The rest is the system's and the runtime's. */
 static const double usable_share = 0.9;
 
-/* Infinite if there is no such file, or no number in it. */
-static double limit_in_file(const char *path)
+/* Cases that need less are not worth asking the system about. */
+static const double small_bytes = 0x1p26;
+
+/* The number after `key` at the start of a line; infinite if there is none. */
+static double limit_in_file(const char *path, const char *key)
 {
-    char line[32] = "";
+    double limit = 0;
     FILE *file = fopen(path, "r");
-    double limit = file && fgets(line, sizeof line, file) ? strtod(line, NULL) : 0;
+    for (char line[128]; file && limit == 0 && fgets(line, sizeof line, file);)
+        if (strncmp(line, key, strlen(key)) == 0)
+            limit = strtod(line + strlen(key), NULL);
     if (file)
         fclose(file);
     return limit > 0 ? limit : INFINITY;
 }
 
-/* The least of the machine's memory, a container's limit and `ulimit -v`. */
+/* The least of what other programs leave, a container's limit and `ulimit -v`. */
 static double host_bytes(void)
 {
-    static double installed;
-    if (installed == 0)
-        installed = fmin((double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE),
-                         fmin(limit_in_file("/sys/fs/cgroup/memory.max"),
-                              limit_in_file("/sys/fs/cgroup/memory/memory.limit_in_bytes")));
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &limit);
-    return fmin(installed, (double)limit.rlim_cur);
+    return fmin(
+        fmin(1024 * limit_in_file("/proc/meminfo", "MemAvailable:"), (double)limit.rlim_cur),
+        fmin(limit_in_file("/sys/fs/cgroup/memory.max", ""),
+             limit_in_file("/sys/fs/cgroup/memory/memory.limit_in_bytes", "")));
 }
 
 static double span_bytes(const cvy_md_t *md)
@@ -59,8 +62,8 @@ bool fits_in_memory(const case_t *c, const layer_t *layer, double packed_weights
     if (c->mode == MODE_I)
         return true;
     /* Verifying holds 4 bytes on the host for each element, for the output both ends of a range
-     * and the result too, and an image of the buffer that is on its way. */
-    double device = packed_weights + scratchpad, largest = MAX(packed_weights, scratchpad);
+     * and the result too, and an image of the tensor that is on its way. */
+    double device = packed_weights + scratchpad, largest = 0;
     double elements = 3 * md_elements(layer_md(layer, layer->output));
     for (int i = 0; i <= CVY_ARG_DST + layer->attr.post_op_count; i++) {
         const cvy_md_t *md =
@@ -73,7 +76,8 @@ bool fits_in_memory(const case_t *c, const layer_t *layer, double packed_weights
     double host = case_verifies(c) ? 4 * elements + largest : 0;
     if (info->kind == CVY_CPU || info->runtime == CVY_RUNTIME_OCL_CPU)
         host += device;
-    return fits(host, usable_share * host_bytes(), "on the host") &&
+    return (host < small_bytes || fits(host, usable_share * host_bytes(), "on the host")) &&
            fits(device, usable_share * (double)info->memory_bytes, "on the device") &&
-           fits(largest, (double)info->max_buffer_bytes, "in one buffer");
+           fits(MAX(largest, MAX(packed_weights, scratchpad)), (double)info->max_buffer_bytes,
+                "in one buffer");
 }

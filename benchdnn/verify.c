@@ -8,6 +8,9 @@
  * hold poison. */
 enum { GUARD_BYTES = 4096 };
 
+/* Large enough that uploads run at full speed. */
+enum { POISON_BYTES = 16 << 20 };
+
 /* NaN in every floating type. An integer output could be its poison by chance, but hardly on both
  * data sets. */
 static int poison_of(const verifier_t *v, cvy_dtype_t dtype)
@@ -58,13 +61,18 @@ static cvy_status_t upload(verifier_t *v, int arg, const cvy_md_t *md, const ten
     TRY(buffer_reserve(v->device, buffer, bytes));
     memory.handle = buffer->handle;
 
-    char *image = allocate(bytes);
-    fill_bytes(image, poison_of(v, md->dtype), bytes);
+    /* Poison alone goes up piece by piece. */
+    size_t piece = tensor ? bytes : MIN(bytes, POISON_BYTES);
+    char *image = allocate(piece);
+    fill_bytes(image, poison_of(v, md->dtype), piece);
     if (tensor) {
         view_t view = view_of_arg(v, md, arg);
         tensor_store(tensor, &view, image + memory.offset);
     }
-    cvy_status_t status = cvy_buffer_write(v->device->stream, memory.handle, 0, image, bytes);
+    cvy_status_t status = CVY_SUCCESS;
+    for (size_t at = 0; at < bytes && status == CVY_SUCCESS; at += piece)
+        status =
+            cvy_buffer_write(v->device->stream, memory.handle, at, image, MIN(piece, bytes - at));
     free(image);
     if (status == CVY_SUCCESS)
         v->memory[arg] = memory;
