@@ -1,5 +1,4 @@
 # The extension module, on Python 3.11's stable ABI and with the library inside it.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 Python_add_library(convoy_python MODULE
   src/descriptors.c src/dlpack.c src/engine.c src/module.c src/primitive.c)
 target_compile_definitions(convoy_python PRIVATE Py_LIMITED_API=0x030B0000)

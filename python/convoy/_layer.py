@@ -28,7 +28,7 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    """Makes a layer's primitive for each input. `w` and `bias` are finished, and stay as they are."""
+    """Makes a layer's primitive for each input. No work may be pending on `w` and `bias`."""
 
     def __init__(self, settings: Settings, w: Tensor, bias: Tensor | None) -> None:
         self._settings, self._w, self._bias = settings, w, bias

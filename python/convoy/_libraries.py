@@ -5,6 +5,7 @@ No library but NumPy is imported here: whoever passes one of its arrays has done
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -181,8 +182,7 @@ def _instance(adapter: type[Library], *module: Any) -> Library:
     return adapter(*module)
 
 
-@functools.lru_cache(maxsize=64)
-def library_of(array_type: type) -> Library:
+def _find_library(array_type: type) -> Library:
     if issubclass(array_type, np.ndarray):
         return _instance(_NumPy)
     for name, base, adapter in (("torch", "Tensor", _PyTorch), ("cupy", "ndarray", _CuPy)):
@@ -190,3 +190,6 @@ def library_of(array_type: type) -> Library:
         if module and issubclass(array_type, getattr(module, base)):
             return _instance(adapter, module)
     return _instance(Library)
+
+
+library_of: Callable[[type], Library] = functools.lru_cache(maxsize=64)(_find_library)

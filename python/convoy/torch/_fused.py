@@ -73,7 +73,8 @@ def is_channels_last(tensor: torch.Tensor) -> bool:
 def _fold(
     conv: Any, norm: Norm, w: torch.Tensor, bias: torch.Tensor | None
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    mean, variance, gamma, beta = (t if t is None else t.float() for t in norm.tensors())
+    in_f32: list[Any] = [t if t is None else t.float() for t in norm.tensors()]
+    mean, variance, gamma, beta = in_f32
     scale = (variance + norm.eps).rsqrt() * (1 if gamma is None else gamma)
     if scale.shape != (conv.out_channels,) or scale.device != w.device:
         raise ValueError("the batch norm does not match the convolution")

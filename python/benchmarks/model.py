@@ -42,7 +42,7 @@ def in_graph(model: torch.nn.Module, x: torch.Tensor) -> Run:
         model(x)
     with torch.cuda.graph(graph):
         model(x)
-    return graph.replay
+    return lambda: graph.replay()
 
 
 def milliseconds(run: Run, on_gpu: bool) -> float:
@@ -86,8 +86,10 @@ def main() -> None:
         "PyTorch, channels-last": (copy.deepcopy(model).to(**last), x.to(**last)),
         "Convoy": (convoy.torch.accelerate(model), x),
     }
-    prepare = in_graph if on_gpu else functools.partial
-    runs: dict[str, Run] = {name: prepare(*each) for name, each in contenders.items()}
+    runs: dict[str, Run] = {
+        name: in_graph(module, data) if on_gpu else functools.partial(module, data)
+        for name, (module, data) in contenders.items()
+    }
     if not on_gpu:
         runs["ONNX Runtime"] = on_onnx_runtime(model, x)
     times: dict[str, list[float]] = {name: [] for name in runs}
