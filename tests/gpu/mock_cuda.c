@@ -33,6 +33,12 @@ int mock_cuda_thread_is_clean(void)
     return context_depth == 0 && capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
 }
 
+/* NULL is the default stream, which cannot be captured. */
+static CUgraph capture_of(CUstream stream)
+{
+    return stream ? stream->capture : NULL;
+}
+
 #define EXPECT(condition)                                                                          \
     do {                                                                                           \
         if (!(condition)) {                                                                        \
@@ -220,7 +226,7 @@ CUresult cuStreamDestroy(CUstream hStream)
 CUresult cuStreamSynchronize(CUstream hStream)
 {
     IN_CONTEXT();
-    EXPECT(!hStream->capture);
+    EXPECT(!capture_of(hStream));
     return CUDA_SUCCESS;
 }
 
@@ -255,7 +261,7 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureSta
 {
     IN_CONTEXT();
     *captureStatus =
-        hStream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+        capture_of(hStream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
     return CUDA_SUCCESS;
 }
 
@@ -379,7 +385,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **ker
     mock_cuda.last_launch = (__typeof__(mock_cuda.last_launch)){
         config->gridDimX, config->blockDimX, config->sharedMemBytes,
         cluster,          overlaps,          config->hStream};
-    if (config->hStream->capture)
+    if (capture_of(config->hStream))
         config->hStream->capture->launches++;
     else
         mock_cuda.launches++;
