@@ -15,11 +15,12 @@ import timeit
 import warnings
 from collections.abc import Callable
 
-import convoy
-import convoy.torch
 import numpy as np
 import timm
 import torch
+
+import convoy
+import convoy.torch
 
 Run = Callable[[], object]
 

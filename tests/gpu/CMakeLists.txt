@@ -43,6 +43,12 @@ if(CONVOY_CUDA_INCLUDE AND CONVOY_NVRTC)
   add_gpu_suite(cuda mock_cuda)
   set(libraries LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/mock:${nvrtc_folder})
   set_tests_properties(gpu.cuda PROPERTIES ENVIRONMENT ${libraries})
+  if(CONVOY_PYTHON)
+    add_test(NAME python.mock_cuda
+      COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/python/on_mock_cuda.py)
+    set_tests_properties(python.mock_cuda PROPERTIES
+      ENVIRONMENT "${libraries};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+  endif()
   add_compile_test(sm_90a ${libraries})
 else()
   message(NOTICE "No cuda.h or no NVRTC: the CUDA tests are left out")

@@ -5,10 +5,11 @@ import pickle
 
 import pytest
 import torch
-from convoy.torch import accelerate, report
 from support import assert_close, channels_last
 from torch import nn
 from torch.nn import functional
+
+from convoy.torch import accelerate, report
 
 
 def norm_of(kind, channels):

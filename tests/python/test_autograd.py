@@ -1,10 +1,11 @@
 """convoy.torch.conv and conv_transpose."""
 
-import convoy.torch
 import pytest
 import torch
 from support import SEEDS, assert_close, random_case, reference
 from torch.nn import functional
+
+import convoy.torch
 
 
 def assert_same_gradients(found, expected, inputs, dy):

@@ -1,13 +1,14 @@
 """Streams, graphs and other array libraries on an NVIDIA GPU."""
 
-import convoy
 import numpy as np
 import pytest
 import timm
 import torch
-from convoy.torch import accelerate, report
 from support import assert_close
 from torch.nn import functional
+
+import convoy
+from convoy.torch import accelerate, report
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
 

@@ -3,12 +3,13 @@
 import gc
 import weakref
 
-import convoy
 import numpy as np
 import pytest
 import torch
 from support import assert_close, channels_last
 from torch.nn import functional
+
+import convoy
 
 
 class Foreign:

@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 
-import convoy
 import numpy as np
 import pytest
 import torch
 from support import SEEDS, assert_close, channels_last, random_case, reference
 from torch.nn import functional
+
+import convoy
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((2, 4, 7, 8), np.float32)

@@ -4,12 +4,13 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import convoy
 import numpy as np
 import pytest
 import torch
 from support import assert_close, channels_last
 from torch.nn import functional
+
+import convoy
 
 
 @pytest.mark.parametrize(("groups", "stride"), [(1, 1), (1, 2), (4, 1), (32, 1)])

@@ -4,8 +4,9 @@ import pytest
 import timm
 import torch
 import transformers
-from convoy.torch import accelerate, report
 from support import assert_close, downloads
+
+from convoy.torch import accelerate, report
 
 
 def randomized(name):

@@ -3,7 +3,6 @@
 import importlib
 import random
 
-import convoy
 import numpy as np
 import onnx
 import onnx.backend.test.case.node as node_cases
@@ -11,6 +10,8 @@ import pytest
 import torch
 from onnx.reference import ReferenceEvaluator
 from support import SEEDS, random_case, reference
+
+import convoy
 
 OPERATORS = {
     "Conv": convoy.conv,
