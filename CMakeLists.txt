@@ -68,6 +68,7 @@ if(CONVOY_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
   if(TARGET benchdnn)
+    add_subdirectory(tools/fit)
     add_test(NAME package COMMAND ${PROJECT_SOURCE_DIR}/tests/package/check ${PROJECT_BINARY_DIR}
       --quick)
   endif()

@@ -3,6 +3,7 @@
 
 #include "gpu/implementations.h"
 #include "gpu/kernel_cache.h"
+#include "gpu/repertoire.h"
 
 /* A driver's threads do not survive a fork, and some drivers then wait for them forever. So the
  * child calls none, not even to release what it has inherited. */
@@ -44,6 +45,7 @@ static void close_engine(cvy_engine_t *engine)
     if (orphaned)
         return;
     cvy_kernel_cache_destroy(device);
+    cvy_repertoires_destroy(device->repertoires);
     if (device->state)
         device->runtime->close(device);
     cvy_text_release(&device->selection);
@@ -61,7 +63,9 @@ static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *d
     if (!device)
         return CVY_OUT_OF_MEMORY;
     device->host = engine->host;
-    cvy_status_t status = cvy_gpu_select_device(device, desc);
+    device->repertoires = cvy_repertoires_create();
+    cvy_status_t status =
+        device->repertoires ? cvy_gpu_select_device(device, desc) : CVY_OUT_OF_MEMORY;
 
     if (status == CVY_SUCCESS)
         status = cvy_kernel_cache_create(device);

@@ -19,8 +19,7 @@ enum {
 };
 
 typedef struct {
-    int vector, tile_h, tile_w;
-    bool unrolls_rows;
+    int vector, tile_h, tile_w, unrolls_rows;
 } config_t;
 
 /* The kernel's Depthwise. */
@@ -65,8 +64,9 @@ static int blocks_per_unit(const cvy_problem_t *p, config_t c)
 }
 
 /* In cycles of one multiprocessor. The rates are an H100's. */
-static double predict(const cvy_pd_t *pd, config_t c)
+static double predict(const cvy_pd_t *pd, const void *config)
 {
+    const config_t c = *(const config_t *)config;
     const double latency = 600, issue_rate = 3.2, load_cycles = 1.2, l1_rate = 64;
     const cvy_problem_t *p = &pd->problem;
     const double planes = (double)p->axis[0].kernel, taps = (double)tap_count(p);
@@ -101,26 +101,26 @@ static void offer(cvy_ranking_t *ranking, const cvy_pd_t *pd, config_t c)
                       reach(&p->axis[2], c.tile_w) > MAX_REACH ||
                       (c.unrolls_rows && reach(&p->axis[1], c.tile_h) > MAX_REACH)))
         return;
-    cvy_ranking_offer(ranking, &c, predict(pd, c));
+    cvy_ranking_offer(ranking, &c);
 }
 
-static cvy_status_t choose_config(cvy_pd_t *pd, config_t *config)
+static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
     const int64_t widest = min64(min64(cvy_gpu_channel_vector(&p->src, 1, p->groups),
                                        cvy_gpu_channel_vector(&p->dst, 1, p->groups)),
                                  16 / (int64_t)cvy_dtype_size(p->weights.dtype));
-    cvy_ranking_t ranking = {.size = sizeof *config};
 
     for (int vector = 1; vector <= widest; vector *= 2) {
         for (int w = 0; w < COUNT_OF(TILE_SIZES); w++) {
-            offer(&ranking, pd, (config_t){vector, 1, TILE_SIZES[w], false});
+            offer(ranking, pd, (config_t){vector, 1, TILE_SIZES[w], false});
             for (int h = 0; h < COUNT_OF(TILE_SIZES) && p->axis[1].kernel > 1; h++)
-                offer(&ranking, pd, (config_t){vector, TILE_SIZES[h], TILE_SIZES[w], true});
+                offer(ranking, pd, (config_t){vector, TILE_SIZES[h], TILE_SIZES[w], true});
         }
     }
-    return cvy_ranking_pick(&ranking, pd, config);
 }
+
+static const cvy_family_t FAMILY = {search, predict, sizeof(config_t), sizeof(config_t), 0};
 
 static cvy_status_t init(cvy_pd_t *pd)
 {
@@ -139,7 +139,7 @@ static cvy_status_t init(cvy_pd_t *pd)
     REQUIRE(pd, cvy_gpu_fits_gemm_form(p) && tap_count(p) * (p->groups + 16) < INT32_MAX,
             "the weights need indices of more than 32 bits");
     TRY(cvy_gpu_use_depthwise_weights(pd));
-    TRY(choose_config(pd, &plan->config));
+    TRY(cvy_ranking_choose(pd, &FAMILY, &plan->config));
     REQUIRE(pd, count_items(p, *c) < INT32_MAX - THREADS, "more than 2^31 tiles");
 
     const int tile[3] = {1, c->tile_h, c->tile_w};

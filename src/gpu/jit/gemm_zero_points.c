@@ -35,6 +35,23 @@ static int list_classes(const cvy_axis_t *a, int32_t *starts, int32_t *taps)
     return count;
 }
 
+/* Under a stride, the classes at an axis's end come and go with its length. Listing as many as it
+ * can have, with empty ones last, lets all lengths share a kernel. */
+static void pad_classes(const cvy_problem_t *p, cvy_gemm_zero_points_t *z)
+{
+    for (int i = 0; i < 3 && cvy_gemm_class_count(z) > 0; i++) {
+        const cvy_axis_t *a = &p->axis[i];
+        const int64_t most = 1 + 2 * min64(div_up(max64(a->pad, 0), a->stride),
+                                           div_up(max64(a->pad, 0), a->spacing));
+
+        if (most > CVY_MAX_BORDER_CLASSES ||
+            most * cvy_gemm_class_count(z) / z->classes[i] > CVY_MAX_LISTED_BORDERS)
+            continue;
+        for (; z->classes[i] < most; z->classes[i]++)
+            z->borders.class_start[i][z->classes[i]] = INT32_MAX;
+    }
+}
+
 static int64_t count_pixel_sums(const cvy_problem_t *p)
 {
     return p->batch * p->axis[0].in * p->axis[1].in * p->axis[2].in * p->groups;
@@ -56,6 +73,7 @@ cvy_status_t cvy_gemm_plan_zero_points(cvy_pd_t *pd, cvy_gemm_zero_points_t *z)
         z->borders.spacing[i] = cvy_gpu_divisor(a->spacing);
         z->classes[i] = list_classes(a, z->borders.class_start[i], z->borders.class_taps[i]);
     }
+    pad_classes(p, z);
     cvy_pd_use_zp_table(pd);
     if (p->weights_zero_point.dtype) {
         REQUIRE(pd, count_pixel_sums(p) / THREADS < INT32_MAX, "src has too many pixels to sum");

@@ -4,7 +4,10 @@
 
 #include "gpu/source.h"
 
-enum { CVY_MAX_BORDER_CLASSES = 6 };
+enum {
+    CVY_MAX_BORDER_CLASSES = 6,  /* on one axis */
+    CVY_MAX_LISTED_BORDERS = 64, /* over all axes, in a table in shared memory */
+};
 
 /* The kernels' Borders. A class is a run of an axis's outputs that have the same taps inside src.
  */

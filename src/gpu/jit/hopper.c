@@ -1,14 +1,13 @@
 /* The Hopper family's source and launch. */
 #include "gpu/jit/hopper.h"
 
-typedef struct {
-    cvy_gemm_t gemm;
-    cvy_hopper_config_t config;
-    cvy_gemm_args_t args;
+typedef cvy_hopper_plan_t plan_t;
 
-} plan_t;
-
-_Static_assert(sizeof(plan_t) <= CVY_CONFIG_BYTES, "the plan lives in the pd");
+static const cvy_family_t FAMILY = {.search = cvy_hopper_search,
+                                    .predict = cvy_hopper_predict,
+                                    .size = sizeof(cvy_hopper_config_t),
+                                    .key_size = offsetof(cvy_hopper_config_t, lists_borders),
+                                    .branch_size = offsetof(cvy_hopper_config_t, split)};
 
 static cvy_gemm_tile_t tile_of(const cvy_hopper_config_t *c)
 {
@@ -93,7 +92,8 @@ static cvy_status_t init(cvy_pd_t *pd)
     REQUIRE(pd, traits->dialect == CVY_DIALECT_CUDA && traits->sm == 90, "needs CUDA on sm_90");
     REQUIRE(pd, cvy_gemm_suits_matrix_units(pd), "f32 under strict fpmath");
     TRY(cvy_gemm_plan(pd, true, &plan->gemm));
-    TRY(cvy_hopper_choose(pd, &plan->gemm, &plan->config));
+    plan->load = cvy_hopper_load(pd, &plan->gemm);
+    TRY(cvy_ranking_choose(pd, &FAMILY, &plan->config));
     TRY(cvy_gemm_fill_args(pd, &plan->gemm, tile_of(&plan->config), &plan->args));
 
     describe(pd, &plan->config);

@@ -4,6 +4,7 @@
 #define CVY_GPU_JIT_HOPPER_H
 
 #include "gpu/jit/gemm.h"
+#include "gpu/jit/ranking.h"
 
 /* How src reaches shared memory. */
 typedef enum {
@@ -20,18 +21,19 @@ typedef enum {
 } cvy_store_t;
 
 typedef struct {
+    /* These name the kernel, and are in the order in which the search decides them. */
     cvy_feed_t feed;
-    cvy_store_t store;
-    int group_blocks, team_groups, teams;
-    int pixels, span;
     int stage_rows, stage_taps, stage_chunks, tap_shift;
-    int split, blocks_per_unit, producer_threads;
+    int pixels, group_blocks, team_groups, teams;
+    int split;
+    cvy_store_t store;
+    int blocks_per_unit, producer_threads;
     bool paired, resident, skips_padding;
 
     /* These follow from the above and the problem. */
     bool moves_registers; /* from the producers to the consumers */
     bool lists_borders;   /* see kernels/hopper_borders.cl */
-    int own_pixels, batch_pixels, stages;
+    int span, own_pixels, batch_pixels, stages;
     int steps; /* of a tile, padding included */
     int blocks;
     int64_t width, tiles;
@@ -62,8 +64,6 @@ static inline int64_t cvy_hopper_upper_corner(const cvy_axis_t *axis, int64_t co
     return (count - 1) * axis->stride - axis->pad - (axis->in - 1);
 }
 
-cvy_status_t cvy_hopper_choose(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_hopper_config_t *config);
-
 /* What the cost model needs of a problem, whatever the configuration. */
 typedef struct {
     double units, l2_bytes;
@@ -78,7 +78,18 @@ typedef struct {
 
 cvy_hopper_load_t cvy_hopper_load(const cvy_pd_t *pd, const cvy_gemm_t *gemm);
 
-/* In cycles. */
-double cvy_hopper_predict(const cvy_hopper_load_t *load, const cvy_hopper_config_t *config);
+/* In pd->config. */
+typedef struct {
+    cvy_gemm_t gemm;
+    cvy_hopper_load_t load;
+    cvy_hopper_config_t config;
+    cvy_gemm_args_t args;
+} cvy_hopper_plan_t;
+
+_Static_assert(sizeof(cvy_hopper_plan_t) <= CVY_CONFIG_BYTES, "the plan lives in the pd");
+
+/* Both need the plan's gemm and load. */
+void cvy_hopper_search(cvy_ranking_t *ranking, const cvy_pd_t *pd);
+double cvy_hopper_predict(const cvy_pd_t *pd, const void *config);
 
 #endif

@@ -1,6 +1,5 @@
 /* The configurations of the Hopper kernel that fit a problem. */
 #include "gpu/jit/hopper.h"
-#include "gpu/jit/ranking.h"
 
 /* Blocks per warpgroup, warpgroups per team, teams. */
 static const int TEAM_SHAPES[][3] = {{1, 1, 1}, {1, 2, 1}, {2, 2, 1}, {1, 1, 2}, {2, 1, 2}};
@@ -10,7 +9,7 @@ static const int SPLITS[] = {1, 2, 3, 4, 6, 8};
 
 enum {
     MAX_STAGES = 16,
-    MAX_LISTED_BORDERS = 64,
+
     MAX_STAGE_TAPS = 8,
     BUFFER_BYTES = 8192,       /* of a transposing epilogue */
     MAX_HALO = 32,             /* positions */
@@ -26,7 +25,7 @@ typedef struct {
     const cvy_gpu_traits_t *traits;
     cvy_hopper_load_t load;
     bool transposes, even_dst;
-    cvy_ranking_t ranking;
+    cvy_ranking_t *ranking;
 } search_t;
 
 static bool within(int64_t value, int bits)
@@ -86,7 +85,7 @@ static bool can_transpose(const cvy_problem_t *p, const cvy_gemm_t *gemm)
     const int classes = cvy_gemm_class_count(&gemm->zero_points);
 
     if (p->src_zero_point.dtype && gemm->zero_points.border_mask &&
-        (classes == 0 || classes > MAX_LISTED_BORDERS))
+        (classes == 0 || classes > CVY_MAX_LISTED_BORDERS))
         return false;
     return size == (is_int8(p->src.dtype) ? 1 : 2) && !p->weights_zero_point.dtype &&
            !cvy_gpu_has_operands(p) &&
@@ -182,7 +181,7 @@ static void offer(search_t *s, cvy_hopper_config_t c)
     c.skips_padding =
         s->load.useful_steps < 0.95 && !c.resident && c.split == 1 && c.stage_rows == 1;
     if (fit_registers(s, &c) && fit_grid(s, &c) && fit_shared_memory(s, &c))
-        cvy_ranking_offer(&s->ranking, &c, cvy_hopper_predict(&s->load, &c));
+        cvy_ranking_offer(s->ranking, &c);
 }
 
 static void vary_schedule(search_t *s, cvy_hopper_config_t c)
@@ -252,7 +251,8 @@ static void vary_tile(search_t *s, cvy_hopper_config_t c)
             c.group_blocks = TEAM_SHAPES[j][0];
             c.team_groups = TEAM_SHAPES[j][1];
             c.teams = TEAM_SHAPES[j][2];
-            if (cvy_hopper_tile_blocks(&c) >= 2 * s->gemm->blocks)
+            if (cvy_hopper_tile_blocks(&c) >= 2 * s->gemm->blocks ||
+                cvy_ranking_prunes(s->ranking, &c))
                 continue;
             for (int threads = 128; threads <= (gathers ? 256 : 128); threads *= 2) {
                 c.producer_threads = gathers ? threads : 32;
@@ -306,20 +306,21 @@ static void vary_taps(search_t *s, int taps)
     vary_stage(s, c);
 }
 
-cvy_status_t cvy_hopper_choose(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_hopper_config_t *config)
+void cvy_hopper_search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
 {
+    const cvy_hopper_plan_t *plan = (const cvy_hopper_plan_t *)pd->config;
+    const cvy_gemm_t *gemm = &plan->gemm;
     const cvy_problem_t *p = &pd->problem;
     uint32_t pixel_bytes;
     search_t s = {
-
         .p = p,
         .gemm = gemm,
         .traits = cvy_gpu_traits(pd->engine),
-        .load = cvy_hopper_load(pd, gemm),
+        .load = plan->load,
         .transposes = can_transpose(p, gemm),
         .even_dst =
             cvy_gemm_pixels_even(p, false, &pixel_bytes) && !cvy_gpu_splits_groups(&p->dst, p->oc),
-        .ranking = {.size = sizeof *config},
+        .ranking = ranking,
     };
     /* With one chunk to a tap, an instruction takes two taps. */
     const int granule = gemm->form.chunks == 1 ? 2 : 1;
@@ -329,5 +330,4 @@ cvy_status_t cvy_hopper_choose(cvy_pd_t *pd, const cvy_gemm_t *gemm, cvy_hopper_
         vary_taps(&s, 1);
     if (shared_taps > 1)
         vary_taps(&s, shared_taps);
-    return cvy_ranking_pick(&s.ranking, pd, config);
 }

@@ -2,24 +2,9 @@
 #include <math.h>
 
 #include "gpu/jit/hopper.h"
+#include "gpu/jit/rates.h"
 
-static const struct {
-    double latency, unit_rate, l2_rate, dram_rate, step, gather_piece, gather_latency;
-    double store_pixel[3], store_block, split, split_byte, pair;
-} COST = {
-    .latency = 900,
-    .unit_rate = 55,
-    .l2_rate = 4000,
-    .dram_rate = 1650,
-    .step = 90,
-    .gather_piece = 0.08,
-    .gather_latency = 700,
-    .store_pixel = {12, 6, 5},
-    .store_block = 200,
-    .split = 600,
-    .split_byte = 0.04,
-    .pair = 300,
-};
+#define COST cvy_gpu_rates.hopper
 
 /* The share of an axis's taps that fall inside src, over its outputs. */
 static double inside_share(const cvy_axis_t *a)
@@ -66,8 +51,10 @@ static double blend(double a, double b)
     return sqrt(sqrt(a * a * a * a + b * b * b * b));
 }
 
-double cvy_hopper_predict(const cvy_hopper_load_t *load, const cvy_hopper_config_t *c)
+double cvy_hopper_predict(const cvy_pd_t *pd, const void *config)
 {
+    const cvy_hopper_load_t *load = &((const cvy_hopper_plan_t *)pd->config)->load;
+    const cvy_hopper_config_t *c = config;
     const double units = c->split > 2 ? 0.91 * load->units : load->units;
     const double crowd = ceil(c->blocks / units), active = fmin(c->blocks, units);
     const double rounds = ceil((double)c->tiles * c->split / c->blocks);
@@ -95,7 +82,11 @@ double cvy_hopper_predict(const cvy_hopper_load_t *load, const cvy_hopper_config
     const double loop = steps * blend(blend(multiply, fetch) * together, fmax(wait, COST.step));
     const double store =
         c->group_blocks *
-        (COST.store_block + c->own_pixels * COST.store_pixel[c->store] * sqrt(c->team_groups));
+        (COST.store_block + c->own_pixels *
+                                (c->store == CVY_STORE_STAGED ? COST.store_staged
+                                 : c->store == CVY_STORE_BULK ? COST.store_bulk
+                                                              : COST.store_transposed) *
+                                sqrt(c->team_groups));
     const double round = c->teams > 1 || together > 1
                              ? blend(loop, (loop / together + store) / c->teams)
                              : loop + store;
@@ -106,5 +97,5 @@ double cvy_hopper_predict(const cvy_hopper_load_t *load, const cvy_hopper_config
                      : 0;
     const double first = COST.latency + loop + store + reduce + (c->paired ? COST.pair : 0);
 
-    return blend(ceil(crowd / together) * (first + (rounds - 1) * round), memory);
+    return COST.launch + blend(ceil(crowd / together) * (first + (rounds - 1) * round), memory);
 }

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "gpu/jit/gemm.h"
-
 #include "gpu/jit/ranking.h"
 
 typedef struct {
@@ -71,8 +70,10 @@ static int held_registers(const cvy_problem_t *p, const plan_t *plan, const conf
 }
 
 /* In cycles of one multiprocessor. The rates are an H100's. */
-static double predict(const cvy_pd_t *pd, const plan_t *plan, const config_t *c)
+static double predict(const cvy_pd_t *pd, const void *config)
 {
+    const plan_t *plan = (const plan_t *)pd->config;
+    const config_t *c = config;
     const double latency = 700, bytes_per_cycle = 36, barrier = 60;
     const cvy_problem_t *p = &pd->problem;
     const cvy_gpu_traits_t *traits = cvy_gpu_traits(pd->engine);
@@ -118,8 +119,23 @@ static void offer(cvy_ranking_t *ranking, const cvy_pd_t *pd, const plan_t *plan
         return;
     c.blocks_per_unit = (int)max64(1, min64(REGISTER_FILE / (threads * round_up(registers, 8)),
                                             traits->max_shared_bytes / (shared_bytes(&c) + 512)));
-    cvy_ranking_offer(ranking, &c, predict(pd, plan, &c));
+    cvy_ranking_offer(ranking, &c);
 }
+
+static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
+{
+    const plan_t *plan = (const plan_t *)pd->config;
+
+    for (int i = 0; i < COUNT_OF(SHAPES); i++) {
+        for (int chunks = 4; chunks <= (SHAPES[i].slices > 1 ? 16 : 8); chunks *= 2) {
+            const int64_t steps = div_up(plan->gemm.row_chunks, chunks);
+            for (int stages = 2; stages <= (plan->async ? min64(4, steps + 1) : 2); stages++)
+                offer(ranking, pd, plan, (config_t){SHAPES[i], chunks, stages, 0});
+        }
+    }
+}
+
+static const cvy_family_t FAMILY = {search, predict, sizeof(config_t), sizeof(config_t), 0};
 
 static cvy_gemm_tile_t tile_of(const cvy_problem_t *p, const plan_t *plan)
 {
@@ -137,21 +153,13 @@ static cvy_status_t init(cvy_pd_t *pd, bool mma)
     const cvy_gpu_traits_t *traits = cvy_gpu_traits(pd->engine);
     plan_t *plan = (plan_t *)pd->config;
     const config_t *c = &plan->config;
-    cvy_ranking_t ranking = {.size = sizeof *c};
     /* An OpenCL CPU device is for testing, so it runs the form that the matrix units get. */
     const bool matrix_form = mma || (traits->is_cpu && pd->problem.src.dtype != CVY_F32);
 
     plan->mma = mma;
     plan->async = traits->sm >= 80;
     TRY(cvy_gemm_plan(pd, matrix_form, &plan->gemm));
-    for (int i = 0; i < COUNT_OF(SHAPES); i++) {
-        for (int chunks = 4; chunks <= (SHAPES[i].slices > 1 ? 16 : 8); chunks *= 2) {
-            const int64_t steps = div_up(plan->gemm.row_chunks, chunks);
-            for (int stages = 2; stages <= (plan->async ? min64(4, steps + 1) : 2); stages++)
-                offer(&ranking, pd, plan, (config_t){SHAPES[i], chunks, stages, 0});
-        }
-    }
-    TRY(cvy_ranking_pick(&ranking, pd, &plan->config));
+    TRY(cvy_ranking_choose(pd, &FAMILY, &plan->config));
     cvy_pd_describe(pd, "%dx%dx%d_w%dx%d_s%d", c->shape.channels, c->shape.pixels,
                     16 * c->stage_chunks, thread_count(c->shape) / 32 / c->shape.slices,
                     c->shape.slices, c->stages);

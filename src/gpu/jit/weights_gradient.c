@@ -60,8 +60,10 @@ static int64_t tile_count(const cvy_problem_t *p, const cvy_gpu_tiling_t *t)
     return p->groups / t->merge * t->row_tiles * t->column_tiles;
 }
 
-static double predict(const cvy_problem_t *p, const cvy_gpu_tiling_t *t, int units)
+double cvy_gpu_predict_tiling(const cvy_pd_t *pd, const cvy_gpu_tiling_t *t)
 {
+    const cvy_problem_t *p = &pd->problem;
+    const int units = cvy_gpu_traits(pd->engine)->units;
     const int64_t inputs = p->batch * p->axis[0].in * p->axis[1].in * p->axis[2].in;
     const double elements = (double)p->groups * ((double)inputs * (double)p->ic +
                                                  (double)pixel_count(p) * (double)p->oc);
@@ -92,7 +94,7 @@ void cvy_gpu_split_pixels(const cvy_pd_t *pd, cvy_gpu_tiling_t *tiling)
     for (int64_t halves = 0; halves <= 2 * MAX_ROUNDS * trial.resident; halves++) {
         trial.split_steps = div_up(steps, max64(1, halves * units / 2 / tile_count(p, &trial)));
         trial.splits = div_up(steps, trial.split_steps);
-        trial.cycles = predict(p, &trial, units);
+        trial.cycles = cvy_gpu_predict_tiling(pd, &trial);
         if (halves == 0 || trial.cycles < tiling->cycles)
             *tiling = trial;
     }

@@ -51,6 +51,7 @@ cvy_status_t cvy_gpu_accept_jit_gradient(cvy_pd_t *pd);
 int64_t cvy_gpu_gradient_merge(const cvy_problem_t *p, int64_t channels);
 
 void cvy_gpu_split_pixels(const cvy_pd_t *pd, cvy_gpu_tiling_t *tiling);
+double cvy_gpu_predict_tiling(const cvy_pd_t *pd, const cvy_gpu_tiling_t *tiling);
 
 /* Ends an init. */
 cvy_gpu_tiled_gradient_t cvy_gpu_adopt_tiling(cvy_pd_t *pd, const cvy_gpu_tiling_t *tiling);

@@ -18,9 +18,9 @@ static const struct {
 };
 
 typedef struct {
+    int tile, stages, resident, shared_bytes, src_vector, dst_vector;
     cvy_gpu_tiling_t tiling;
     cvy_gpu_tiled_gradient_t tiled;
-    int tile, stages, resident, shared_bytes, src_vector, dst_vector;
 } config_t;
 
 _Static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
@@ -90,17 +90,29 @@ static bool try_tile(const cvy_pd_t *pd, int tile, config_t *c)
     return true;
 }
 
+static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
+{
+    config_t c = {0};
+
+    for (int i = 0; i < COUNT_OF(tiles); i++)
+        if (try_tile(pd, i, &c))
+            cvy_ranking_offer(ranking, &c);
+}
+
+static double predict(const cvy_pd_t *pd, const void *config)
+{
+    return cvy_gpu_predict_tiling(pd, &((const config_t *)config)->tiling);
+}
+
+static const cvy_family_t FAMILY = {search, predict, sizeof(config_t), sizeof(int), 0};
+
 static cvy_status_t init(cvy_pd_t *pd)
 {
     config_t *c = (config_t *)pd->config;
-    cvy_ranking_t ranking = {.size = sizeof *c};
 
     TRY(cvy_gpu_accept_jit_gradient(pd));
     REQUIRE(pd, cvy_gpu_traits(pd->engine)->max_threads >= THREADS, "blocks are too small");
-    for (int i = 0; i < COUNT_OF(tiles); i++)
-        if (try_tile(pd, i, c))
-            cvy_ranking_offer(&ranking, c, c->tiling.cycles);
-    TRY(cvy_ranking_pick(&ranking, pd, c));
+    TRY(cvy_ranking_choose(pd, &FAMILY, c));
 
     c->tiled = cvy_gpu_adopt_tiling(pd, &c->tiling);
     cvy_pd_describe(pd, "%s_%dx%d_split%" PRId64, uses_mma(pd) ? "mma" : "fma", tiles[c->tile].rows,

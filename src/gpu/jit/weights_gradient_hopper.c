@@ -104,9 +104,10 @@ static int64_t row_width(const cvy_axis_t *w, int shifts, int64_t halo)
 }
 
 /* Fills `c`, but for c->tiled, and returns whether the tile fits. */
-static bool try_tile(const cvy_pd_t *pd, int64_t merge, const tile_t *tile, config_t *c)
+static bool try_tile(const cvy_pd_t *pd, const tile_t *tile, config_t *c)
 {
     const cvy_problem_t *p = &pd->problem;
+    const int64_t merge = cvy_gpu_gradient_merge(p, SLAB);
     const cvy_axis_t *w = &p->axis[2];
     const int64_t halo = (tile->shifts - 1) * w->spacing;
     const int64_t channel_slabs = div_up(merge * p->ic, SLAB);
@@ -157,12 +158,27 @@ static bool suits_copy_engine(const cvy_problem_t *p, const cvy_activation_t *te
            cvy_gpu_channel_vector(tensor, channels, p->groups > merge ? merge * channels : 0) == 8;
 }
 
+static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
+{
+    config_t c = {0};
+
+    for (int i = 0; i < COUNT_OF(tiles); i++)
+        if (try_tile(pd, &tiles[i], &c))
+            cvy_ranking_offer(ranking, &c);
+}
+
+static double predict(const cvy_pd_t *pd, const void *config)
+{
+    return cvy_gpu_predict_tiling(pd, &((const config_t *)config)->tiling);
+}
+
+static const cvy_family_t FAMILY = {search, predict, sizeof(config_t), sizeof(tile_t), 0};
+
 static cvy_status_t init(cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
     const cvy_gpu_traits_t *traits = cvy_gpu_traits(pd->engine);
     config_t *c = (config_t *)pd->config;
-    cvy_ranking_t ranking = {.size = sizeof *c};
 
     TRY(cvy_gpu_accept_jit_gradient(pd));
     const int64_t merge = cvy_gpu_gradient_merge(p, SLAB);
@@ -176,10 +192,7 @@ static cvy_status_t init(cvy_pd_t *pd)
     REQUIRE(pd, min64(merge * p->ic, SLAB) * min64(merge * p->oc, SLAB) >= SLAB * SLAB / 4,
             "too few channels");
 
-    for (int i = 0; i < COUNT_OF(tiles); i++)
-        if (try_tile(pd, merge, &tiles[i], c))
-            cvy_ranking_offer(&ranking, c, c->tiling.cycles);
-    TRY(cvy_ranking_pick(&ranking, pd, c));
+    TRY(cvy_ranking_choose(pd, &FAMILY, c));
 
     c->tiled = cvy_gpu_adopt_tiling(pd, &c->tiling);
     cvy_pd_describe(pd, "%dx%dx%d_taps%d_split%" PRId64, c->tile.row_slabs * SLAB,

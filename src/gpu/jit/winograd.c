@@ -109,39 +109,49 @@ static double predict(const cvy_pd_t *pd, int tile)
 
 /* ---- The implementation ---- */
 
-static void offer(cvy_ranking_t *ranking, const cvy_pd_t *pd, int tile)
+static int largest_tile(const cvy_problem_t *p)
 {
-    const int64_t usual = choose_slab(pd, tile, SLAB_BYTES[0]);
-    const double cycles = predict(pd, tile);
+    return p->ic * p->axis[0].kernel <= MAX_TERMS_OF_TILE_4 ? 4 : 2;
+}
 
-    for (int i = 0; i < COUNT_OF(SLAB_BYTES); i++) {
-        const config_t config = {tile, choose_slab(pd, tile, SLAB_BYTES[i])};
-        if (i == 0 || config.slab_tiles != usual)
-            cvy_ranking_offer(ranking, &config, cycles + i);
+static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
+{
+    const cvy_weights_t *weights = &pd->problem.weights;
+
+    for (int tile = 2; tile <= largest_tile(&pd->problem); tile += 2) {
+        if (weights->layout == CVY_PACKED && tile != cvy_winograd_packed_tile(&weights->packing))
+            continue;
+        for (int i = 0; i < COUNT_OF(SLAB_BYTES); i++) {
+            const config_t config = {tile, choose_slab(pd, tile, SLAB_BYTES[i])};
+            if (i == 0 || config.slab_tiles != choose_slab(pd, tile, SLAB_BYTES[0]))
+                cvy_ranking_offer(ranking, &config);
+        }
     }
 }
+
+static double predict_config(const cvy_pd_t *pd, const void *config)
+{
+    return predict(pd, (int)((const config_t *)config)->tile);
+}
+
+static const cvy_family_t FAMILY = {search, predict_config, sizeof(config_t), 0, 0};
 
 static cvy_status_t choose_config(cvy_pd_t *pd, config_t *config)
 {
     const cvy_problem_t *p = &pd->problem;
-    const int largest = p->ic * p->axis[0].kernel <= MAX_TERMS_OF_TILE_4 ? 4 : 2;
-    cvy_ranking_t ranking = {.size = sizeof *config};
 
     /* Weights in our form run at any size, as nothing else reads them. */
     if (p->weights.layout == CVY_PACKED) {
-        const int tile = cvy_winograd_packed_tile(&p->weights.packing);
-        REQUIRE(pd, tile != 0, "the weights are packed in another form");
-        offer(&ranking, pd, tile);
-        return cvy_ranking_pick(&ranking, pd, config);
-    }
-    if (p->algorithm == CVY_AUTO) {
+        REQUIRE(pd, cvy_winograd_packed_tile(&p->weights.packing),
+                "the weights are packed in another form");
+    } else if (p->algorithm == CVY_AUTO) {
         REQUIRE(pd, !cvy_gemm_suits_matrix_units(pd), "the matrix units are faster");
-        REQUIRE(pd, fmin(predict(pd, 2), predict(pd, largest)) < WORTHWHILE * predict_direct(pd),
+        REQUIRE(pd,
+                fmin(predict(pd, 2), predict(pd, largest_tile(p))) <
+                    WORTHWHILE * predict_direct(pd),
                 "a direct convolution is estimated to be as fast");
     }
-    for (int tile = 2; tile <= largest; tile += 2)
-        offer(&ranking, pd, tile);
-    return cvy_ranking_pick(&ranking, pd, config);
+    return cvy_ranking_choose(pd, &FAMILY, config);
 }
 
 static cvy_status_t nest_products(cvy_pd_t *pd, int tile, int64_t tiles,

@@ -59,6 +59,7 @@ struct cvy_gpu_device {
 
     cvy_text_t selection;
     struct cvy_kernel_cache *kernels;
+    struct cvy_repertoires *repertoires;
 };
 
 extern const cvy_gpu_runtime_t cvy_gpu_opencl, cvy_gpu_driver;
