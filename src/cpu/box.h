@@ -35,6 +35,14 @@ static inline cvy_range_t range_inside(int64_t start, int64_t step, int64_t coun
     return (cvy_range_t){first, max64(0, count - first)};
 }
 
+/* The same as a mask, for a count below 32. */
+static inline uint32_t bits_inside(int64_t start, int64_t step, int count, int64_t size)
+{
+    const cvy_range_t inside = range_inside(start, step, count, size);
+
+    return ((1U << inside.count) - 1) << inside.first;
+}
+
 /* The taps of output `o` that fall inside the input. */
 static inline cvy_range_t taps_inside(const cvy_axis_t *a, int64_t o)
 {

@@ -102,6 +102,8 @@ static int32_t weights_shift(const cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
 
+    if (pd_isa(pd)->int8->unit == CVY_UNIT_S16)
+        return 0;
     return 128 * ((p->src.dtype == pd_isa(pd)->int8->shifted) - (p->weights.dtype == CVY_U8));
 }
 

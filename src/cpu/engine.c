@@ -17,8 +17,8 @@ static const cvy_impl_t *const convolutions[] = {
     &cvy_cpu_gradient_lanewise,
     &cvy_cpu_gradient_winograd,
     &cvy_cpu_gradient_gemm,
-    &cvy_merged_phases,
     &cvy_phases,
+    &cvy_merged_phases, /* keeps all of dst in the scratchpad */
     &cvy_cpu_reference,
     NULL,
 };

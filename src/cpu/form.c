@@ -4,15 +4,26 @@
 
 enum { VERSION = 1 };
 
+/* A panel of one vector has more loads than multiplications. */
+static int32_t panel_vectors(const cvy_kernels_t *kernels, const cvy_form_t *form, int64_t vectors)
+{
+    const int widest = widest_panel(kernels->panel_vectors);
+    const int64_t usual = even_part(vectors, kernels->panel_vectors);
+    const bool widens = form->unit == CVY_UNIT_F32 && usual < widest && vectors % usual == 1 &&
+                        vectors % widest != 1;
+
+    return (int32_t)(widens ? widest : usual);
+}
+
 cvy_form_t cvy_form(const cvy_pd_t *pd, const cvy_problem_t *p, cvy_form_t form)
 {
     const cvy_kernels_t *kernels = pd_isa(pd)->kernels;
+    const int lanes = form.family == CVY_FORM_DOTS ? 1 : kernels->lanes; /* columns in a vector */
 
     form.blocks = div_up(p->groups, form.block_groups);
     form.ic = form.family == CVY_FORM_LANEWISE ? p->ic : form.block_groups * p->ic;
     form.oc = form.block_groups * p->oc;
-    form.width = (int32_t)even_part(div_up(form.oc, kernels->lanes), kernels->panel_vectors) *
-                 kernels->lanes;
+    form.width = panel_vectors(kernels, &form, div_up(form.oc, lanes)) * lanes;
     form.panels = div_up(form.oc, form.width);
     form.depth = div_up(form.ic, unit_channels(form.unit));
     form.points = form.slices.axis[0] = 1;

@@ -13,6 +13,7 @@
 typedef enum {
     CVY_FORM_GEMM = 1, /* a block's groups lie along its diagonal */
     CVY_FORM_LANEWISE, /* they share the depth of one group */
+    CVY_FORM_DOTS,     /* a slice is [depth / lanes][width][lanes] */
     CVY_FORM_WINOGRAD,
 } cvy_family_t;
 
@@ -42,6 +43,16 @@ cvy_form_t cvy_form(const cvy_pd_t *pd, const cvy_problem_t *p, cvy_form_t form)
 cvy_form_t cvy_form_of(const cvy_pd_t *pd, const cvy_problem_t *p, const cvy_packing_t *packing);
 
 cvy_status_t cvy_pd_use_form(cvy_pd_t *pd, const cvy_form_t *form);
+
+/* The direct algorithm has so few output channels that it puts the inputs in the lanes. */
+static inline bool cvy_takes_dots(const cvy_pd_t *pd)
+{
+    const cvy_problem_t *p = &pd->problem;
+    const int lanes = pd_isa(pd)->kernels->lanes;
+
+    return p->flow == CVY_FLOW_FORWARD && !is_int8(p->src.dtype) && 2 * p->oc <= lanes &&
+           p->ic % lanes == 0 && p->ic * tap_count(p) >= 8 * p->oc;
+}
 
 /* The first taps of a slice. */
 void cvy_slice_taps(const cvy_form_t *form, const cvy_problem_t *p, int64_t slice, int64_t taps[3]);

@@ -9,13 +9,15 @@
 #include "cpu/split.h"
 #include "cpu/window.h"
 
-/* From sweeps on Zen 5, whose L2 holds 1 MB. */
+/* From sweeps on Zen 5 and Zen 3. */
 enum {
-    BOX_ROWS = 192,
-    PASS_DEPTH = 1152,   /* units over all of a pass's taps: 288 KB of a panel */
+    BOX_ROWS = 240,
+    PASS_DEPTH = 1152,   /* units over all of a pass's taps: 288 KB of the widest panel */
     PASS_CHANNELS = 512, /* units: 384 KB of a box's inputs */
     PASS_COLUMNS = 1024, /* whose sums are kept between passes */
     FINISH_ROWS = 48,    /* whose sums stay in L1 until the epilogue takes them */
+    MEMORY_STEPS = 48,   /* of a tile, that outlast a load from memory */
+    GROUPED_STEPS = 32,  /* of a tap over all panels, that repay the grouping of borders */
     FOLD_DEPTH = 8,      /* units of a pixel, up to which a row of taps is taken as one */
 };
 
@@ -26,6 +28,9 @@ typedef struct {
     int64_t depth, panels; /* of a pass */
     bool folded;           /* the taps along W are one run of units, with its padding in memory */
     bool writes_dst, needs_input_sums;
+    bool groups_borders; /* so the rows are in no order */
+    int tile_rows;
+    int64_t a_ahead, c_ahead; /* see cvy_gemm_t */
     cvy_window_t window;
     cvy_split_t split; /* pixels by panels */
     cvy_scratch_t scratch;
@@ -43,16 +48,24 @@ typedef struct {
     cvy_epilogue_t epilogue;
 } job_t;
 
+/* All that a box's rows depend on: its size, and how far its inputs reach into the padding. */
+typedef struct {
+    int64_t count[CVY_BOX_AXES], before[3], after[3];
+} outline_t;
+
 typedef struct {
     const job_t *job;
     char *scratch;
     cvy_box_t box;
     int64_t pixel; /* the box's first */
+    outline_t outline;
+    cvy_box_t reach; /* see taps_in_reach */
     cvy_borders_t borders;
     cvy_box_t listed_taps; /* what `rows` and `taps` are for */
     cvy_row_t *rows;
     cvy_tap_t taps[CVY_MAX_TAPS];
     int tap_count;
+    bool rows_alike;
 } task_t;
 
 /* ---- Execution ---- */
@@ -105,6 +118,35 @@ static void find_masks(const task_t *t, const cvy_box_t *taps, uint64_t *masks[3
     }
 }
 
+/* A tile skips only the taps that all its rows lack, and the outputs along the left or right border
+ * are not neighbours. So this moves whole tiles of each border's outputs to the front. */
+static void group_borders(task_t *t, uint64_t *const masks[3])
+{
+    const int tile = t->job->config->tile_rows;
+    const uint64_t all = ~0ULL >> (64 - t->tap_count);
+    const int64_t count = box_size(&t->box);
+    int64_t placed = 0;
+
+    for (int side = 0; side < 4; side++) {
+        const int axis = 2 - side % 2;
+        const uint64_t lacked = all & ~masks[axis][side < 2 ? 0 : t->box.axis[axis + 1].count - 1];
+        int64_t end = placed;
+
+        /* Corners go last, to be left for the next border if they fill no tile of this one. */
+        for (int corners = 0; corners < 2 && lacked; corners++) {
+            for (int64_t i = end; i < count; i++) {
+                const cvy_row_t row = t->rows[i];
+
+                if (corners ? !(row.taps & lacked) : row.taps == (all & ~lacked)) {
+                    t->rows[i] = t->rows[end];
+                    t->rows[end++] = row;
+                }
+            }
+        }
+        placed = end / tile * tile;
+    }
+}
+
 static void list_rows(task_t *t, const cvy_box_t *taps)
 {
     const config_t *c = t->job->config;
@@ -131,16 +173,25 @@ static void list_rows(task_t *t, const cvy_box_t *taps)
                 border_kind(&t->borders, at[1], at[2], w) * CVY_MAX_PANEL * CVY_UNIT_BYTES;
         row += width;
     } while (box_step(&t->box, at, 2));
+    t->rows_alike = true;
+    for (const cvy_row_t *other = t->rows; other < row; other++)
+        t->rows_alike &= other->taps == t->rows->taps;
+    if (c->groups_borders && !t->rows_alike)
+        group_borders(t, masks);
 }
 
 /* The same GEMM, with a column of ones for its weights. */
 static void sum_inputs(const task_t *t, cvy_gemm_t gemm)
 {
-    const cvy_pd_t *pd = t->job->pd;
+    const cvy_int8_kernels_t *int8 = pd_isa(t->job->pd)->int8;
+    const uint32_t one = int8->unit == CVY_UNIT_S16                       ? 0x00010001
+                         : t->job->pd->problem.src.dtype == int8->shifted ? 0x81818181
+                                                                          : 0x01010101;
     cvy_tap_t taps[CVY_MAX_TAPS];
-    uint8_t ones[CVY_MAX_LANES * CVY_UNIT_BYTES];
+    uint32_t ones[CVY_MAX_LANES];
 
-    memset(ones, pd->problem.src.dtype == pd_isa(pd)->int8->shifted ? 0x81 : 1, sizeof ones);
+    for (int i = 0; i < CVY_MAX_LANES; i++)
+        ones[i] = one;
     for (int i = 0; i < t->tap_count; i++)
         taps[i] = (cvy_tap_t){t->taps[i].a, 0};
     gemm.b = (const char *)ones;
@@ -172,7 +223,8 @@ static void finish_panel(const task_t *t, cvy_gemm_t gemm, cvy_range_t channels)
     }
     for (int64_t i = 0; i < rows; i += gemm.row_count) {
         gemm.rows = t->rows + i;
-        gemm.row_count = rows - i < FINISH_ROWS * 3 / 2 ? rows - i : FINISH_ROWS;
+        gemm.row_count =
+            c->groups_borders || rows - i < FINISH_ROWS * 3 / 2 ? rows - i : FINISH_ROWS;
         gemm.c = c->panel_sums ? sums : sums - i * pitch;
         c->kernel(&gemm);
 
@@ -208,7 +260,8 @@ static void run_pass(const task_t *t, int64_t block, cvy_range_t panels, cvy_ran
                        .depth = units.count * (c->folded ? form->slices.axis[3] : 1),
                        .a_step = CVY_UNIT_BYTES,
                        .b_step = form->width * CVY_UNIT_BYTES,
-                       .ahead = form->panel_bytes,
+                       .c_ahead = c->c_ahead,
+                       .rows_alike = t->rows_alike,
                        .accumulate = !first,
                        .fused = CVY_UNFUSED};
 
@@ -223,6 +276,11 @@ static void run_pass(const task_t *t, int64_t block, cvy_range_t panels, cvy_ran
         gemm.c = c->writes_dst ? channel_address(dst, channels.first) + corner_offset(dst, &t->box)
                                : t->scratch + c->at.sums + i * c->panel_sums;
         gemm.columns = (int)channels.count;
+        gemm.a_ahead = i == 0 ? c->a_ahead : 0;
+        gemm.b_ahead = last || i + 1 < panels.count
+                           ? form->panel_bytes
+                           : units.count * gemm.b_step - i * form->panel_bytes;
+
         if (last)
             finish_panel(t, gemm, channels);
         else
@@ -249,8 +307,33 @@ static cvy_box_t taps_in_reach(const task_t *t)
     return taps;
 }
 
-static void run_panels(task_t *t, const cvy_box_t *reach, int64_t block, cvy_range_t panels)
+/* Most boxes are like the one before, and keep its rows. */
+static void enter_box(task_t *t)
 {
+    const cvy_problem_t *p = &t->job->pd->problem;
+    outline_t outline = {.count = {t->box.axis[0].count}};
+
+    for (int i = 0; i < 3; i++) {
+        const cvy_axis_t *a = &p->axis[i];
+        const cvy_range_t outputs = t->box.axis[i + 1];
+        const int64_t last = (range_end(outputs) - 1) * a->stride + (a->kernel - 1) * a->spacing;
+
+        outline.count[i + 1] = outputs.count;
+        outline.before[i] = max64(0, a->pad - outputs.first * a->stride);
+        outline.after[i] = max64(0, last - a->pad + 1 - a->in);
+    }
+    if (memcmp(&outline, &t->outline, sizeof outline) == 0)
+        return;
+    t->outline = outline;
+    t->reach = taps_in_reach(t);
+    t->listed_taps = (cvy_box_t){0};
+    if (p->src_zero_point.dtype)
+        cvy_borders_find(&t->borders, p, &t->box, t->scratch + t->job->config->at.borders);
+}
+
+static void run_panels(task_t *t, int64_t block, cvy_range_t panels)
+{
+    const cvy_box_t *reach = &t->reach;
     const config_t *c = t->job->config;
     const cvy_shape_t shape = {
         {1, reach->axis[1].count, reach->axis[2].count, reach->axis[3].count}};
@@ -278,19 +361,17 @@ static void run_task(int64_t task, void *context)
     task_t t;
 
     t.job = job;
+    t.outline = (outline_t){0};
     t.scratch = scratch_slot(&c->scratch, job->exec, task);
     t.rows = (cvy_row_t *)(t.scratch + c->at.rows);
     for (t.pixel = pixels.first; cvy_next_box(&t.box, &pixels, &job->epilogue.dst.shape, &c->box);
          t.pixel = pixels.first) {
-        const cvy_box_t reach = taps_in_reach(&t);
         cvy_range_t rest = columns, panels;
         int64_t block = 0;
 
-        t.listed_taps = (cvy_box_t){0};
-        if (job->pd->problem.src_zero_point.dtype)
-            cvy_borders_find(&t.borders, &job->pd->problem, &t.box, t.scratch + c->at.borders);
+        enter_box(&t);
         while (next_panels(&c->form, &rest, c->panels, &block, &panels))
-            run_panels(&t, &reach, block, panels);
+            run_panels(&t, block, panels);
     }
 }
 
@@ -333,8 +414,11 @@ static cvy_status_t choose_form(cvy_pd_t *pd, config_t *c, const cvy_tensor_t *s
         form.block_groups--;
     c->kernel = isa->kernels->gemm;
     if (is_int8(p->src.dtype)) {
-        form.unit = CVY_UNIT_INT8;
+        form.unit = isa->int8->unit;
         c->kernel = p->src.dtype == CVY_U8 ? isa->int8->u8 : isa->int8->s8;
+    } else if (cvy_takes_dots(pd)) {
+        form.family = CVY_FORM_DOTS;
+        c->kernel = isa->kernels->dots;
     } else if (p->src.dtype == CVY_BF16 && isa->gemm_bf16) {
         form.unit = CVY_UNIT_BF16;
         c->kernel = isa->gemm_bf16;
@@ -343,27 +427,54 @@ static cvy_status_t choose_form(cvy_pd_t *pd, config_t *c, const cvy_tensor_t *s
     return cvy_pd_use_form(pd, &c->form);
 }
 
-static void choose_passes(const cvy_pd_t *pd, config_t *c)
+static void choose_passes(const cvy_pd_t *pd, config_t *c, const cvy_tensor_t *src)
 {
     const cvy_problem_t *p = &pd->problem;
     const cvy_axis_t *w = &p->axis[2];
     const cvy_shape_t outputs = output_shape(p);
     const int64_t depth = c->form.depth;
+    /* A narrow panel leaves room in L2 for a longer pass, unless a copy of the inputs grows with
+     * it. */
+    const bool has_room =
+        2 * c->form.width <= CVY_MAX_PANEL && cvy_tensor_holds(src, c->form.unit, c->form.ic);
+    const int64_t pass_depth = has_room ? 2 * PASS_DEPTH : PASS_DEPTH;
 
-    c->folded = !pd->nested && depth <= FOLD_DEPTH && w->kernel > 1 && w->spacing == 1 &&
-                w->stride <= w->kernel && w->kernel * depth <= PASS_DEPTH;
-    c->box = cvy_shape_limit(&outputs, BOX_ROWS);
+    c->folded = !pd->nested && c->form.family == CVY_FORM_GEMM && depth <= FOLD_DEPTH &&
+                w->kernel > 1 && w->spacing == 1 && w->stride <= w->kernel &&
+                w->kernel * depth <= PASS_DEPTH;
+    c->box = cvy_shape_limit(&outputs,
+                             c->folded && p->groups == 1 && depth * tap_count(p) <= PASS_DEPTH / 4
+                                 ? 4 * BOX_ROWS
+                                 : BOX_ROWS);
     c->taps = cvy_shape_limit(&c->form.slices,
                               c->folded ? min64(CVY_MAX_TAPS * w->kernel, PASS_DEPTH / depth)
                                         : min64(CVY_MAX_TAPS, PASS_DEPTH / min64(depth, 32)));
-    c->depth = even_part(depth, min64(PASS_CHANNELS, PASS_DEPTH / shape_size(&c->taps)));
+    c->depth = even_part(depth, min64(PASS_CHANNELS, pass_depth / shape_size(&c->taps)));
     if (c->depth < depth)
         c->depth = round_up(c->depth, CVY_MAX_LANES);
+    c->tile_rows = tile_rows(pd_isa(pd)->kernels->panel_vectors,
+                             (int)div_up(c->form.width, pd_isa(pd)->kernels->lanes));
+    c->groups_borders = c->form.family == CVY_FORM_GEMM && !c->folded && tap_count(p) > 1 &&
+                        c->box.axis[2] >= c->tile_rows &&
+                        depth * c->form.panels * c->form.blocks >= GROUPED_STEPS;
     c->panels = c->form.panels;
     if (!c->writes_dst && (c->depth < depth || shape_size(&c->taps) < tap_count(p))) {
         c->panels = min64(c->panels, PASS_COLUMNS / c->form.width);
         c->panel_sums = shape_size(&c->box) * c->form.width * CVY_UNIT_BYTES;
     }
+}
+
+/* Tiles go across a tensor's cache lines, which the processor does not foresee. */
+static void plan_prefetches(const cvy_problem_t *p, config_t *c, const cvy_tensor_t *src)
+{
+    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
+    const int64_t rows = c->tile_rows * div_up(MEMORY_STEPS, c->depth * shape_size(&c->taps));
+
+    if (tensor_bytes(src, p->groups * p->ic) + tensor_bytes(&dst, p->groups * p->oc) <=
+        CVY_L3_BYTES)
+        return;
+    c->a_ahead = c->window.bytes ? 0 : rows * c->window.steps.output[3];
+    c->c_ahead = c->writes_dst ? rows * dst.pixel_step : 0;
 }
 
 static void plan_scratch(cvy_pd_t *pd, config_t *c)
@@ -396,16 +507,18 @@ static cvy_status_t init(cvy_pd_t *pd)
     cvy_pd_use_zp_table(pd);
     c->needs_input_sums = cvy_needs_input_sums(pd);
     c->writes_dst = !c->needs_input_sums && cvy_epilogue_fuses(p, c->form.oc);
-    choose_passes(pd, c);
+    choose_passes(pd, c, &src);
 
     const int64_t packed = unit_channels(c->form.unit), lanes = pd_isa(pd)->kernels->lanes;
-    const cvy_window_needs_t needs = {.unit = c->form.unit,
-                                      .outputs = c->box,
-                                      .taps = c->taps,
-                                      .channels = min64(c->depth * packed, c->form.ic),
-                                      .copies = c->form.ic % packed != 0,
-                                      .padded = c->folded,
-                                      .dense = c->folded};
+    const cvy_window_needs_t needs = {
+        .unit = c->form.unit,
+        .outputs = c->box,
+        .taps = c->taps,
+        .channels = min64(c->depth * packed, c->form.ic),
+        .copies = c->form.ic % packed != 0 ||
+                  (c->form.blocks > 1 && tap_count(p) > 1 && c->form.depth <= CVY_MAX_LANES),
+        .padded = c->folded,
+        .dense = c->folded};
     const double reduction = (double)(tap_count(p) * c->form.depth);
     const double vectors = (double)c->form.width / (double)lanes;
 
@@ -415,9 +528,11 @@ static cvy_status_t init(cvy_pd_t *pd)
         cvy_split(pd, pixel_count(p), c->form.blocks * c->form.panels,
                   (cvy_cost_t){.cell = vectors * (reduction + 4) * CVY_MULTIPLY_CYCLES,
                                .row = (double)c->form.depth / (double)lanes * CVY_FETCH_CYCLES,
+                               .shared_row = cvy_sharing_cycles(p),
                                .column = vectors * reduction * CVY_FETCH_CYCLES});
+    plan_prefetches(p, c, &src);
     plan_scratch(pd, c);
-    cvy_pd_describe(pd, "%s", pd_isa(pd)->name);
+    cvy_pd_describe(pd, "%s%s", pd_isa(pd)->name, c->form.family == CVY_FORM_DOTS ? ":dots" : "");
     return CVY_SUCCESS;
 }
 

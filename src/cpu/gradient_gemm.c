@@ -7,7 +7,7 @@
 enum {
     BOX_PIXELS = 128, /* a panel of their gradients stays in L1 */
     BLOCK_ROWS = 576,
-    BLOCK_COLUMNS = 256,
+    BLOCK_COLUMNS = 512,
     FEWEST_INPUTS = 16,
 };
 
@@ -16,6 +16,8 @@ typedef struct {
     cvy_blocking_t blocking;
     cvy_shape_t box, taps; /* the largest */
     cvy_window_t window;
+    bool prefetches;     /* the next box of dst */
+    int64_t src_rows;    /* that prefetch src instead */
     int64_t panel_bytes; /* of a block's sums, which are [panel][tap][input][width] */
     struct {
         size_t rows, window, panel;
@@ -100,6 +102,34 @@ static void list_rows(cvy_row_t *rows, const config_t *c, const cvy_box_t *taps,
     } while (box_step(taps, k, 2));
 }
 
+/* Has a GEMM prefetch one panel's share of the pixels from `pixel` on. */
+static void prefetch_share(cvy_gemm_t *gemm, const config_t *c, const cvy_tensor_t *t,
+                           int64_t pixel, int64_t panel)
+{
+    gemm->ahead_step = div_up(t->pixel_step, c->blocking.panels);
+    gemm->b_ahead =
+        t->data + pixel * t->pixel_step + panel * shape_size(&c->box) * gemm->ahead_step - gemm->b;
+}
+
+/* Thin layers would spend as long waiting for their copies as multiplying. So some rows prefetch
+ * the next box of src, and the others that of dst. */
+static void multiply(const cvy_gradient_t *g, cvy_gemm_t gemm, int64_t next_pixel, int64_t panel)
+{
+    const config_t *c = PD_CONFIG(config_t, g->pd);
+    const int64_t rows = gemm.row_count;
+
+    if (c->src_rows > 0) {
+        gemm.row_count = c->src_rows;
+        prefetch_share(&gemm, c, &g->src, next_pixel, panel);
+        g->kernels->gemm(&gemm);
+        gemm.rows += c->src_rows;
+        gemm.row_count = rows - c->src_rows;
+    }
+    if (c->prefetches)
+        prefetch_share(&gemm, c, &g->dst, next_pixel, panel);
+    g->kernels->gemm(&gemm);
+}
+
 static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixels, char *sums,
                        char *scratch)
 {
@@ -143,7 +173,7 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
             cvy_tensor_load(
                 g->kernels, &g->dst, pixel, block.outputs.first + o,
                 &(cvy_tile_t){scratch + c->at.panel, gemm.b_step, box_size(&box), gemm.columns});
-            g->kernels->gemm(&gemm);
+            multiply(g, gemm, pixels.first, o / width);
         }
     }
 }
@@ -178,6 +208,27 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     return cvy_gradient_execute(primitive, exec, &(cvy_gradient_method_t){accumulate, store});
 }
 
+/* The boxes of a tensor are contiguous. */
+static bool is_flat(const cvy_tensor_t *t, int64_t pixels, int64_t channels)
+{
+    return t->run == pixels && t->pixel_step == channels * (int64_t)cvy_dtype_size(t->dtype);
+}
+
+static void plan_prefetches(const cvy_pd_t *pd, config_t *c, const cvy_tensor_t *src)
+{
+    const cvy_problem_t *p = &pd->problem;
+    const cvy_kernels_t *kernels = pd_isa(pd)->kernels;
+    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
+    const int64_t tile =
+        tile_rows(kernels->panel_vectors, (int)(c->blocking.width / kernels->lanes));
+
+    c->prefetches =
+        c->blocking.block_panels == c->blocking.panels && is_flat(&dst, pixel_count(p), p->oc);
+    if (c->prefetches && tap_count(p) == 1 && c->blocking.inputs == p->ic &&
+        is_flat(src, pixel_count(p), p->ic))
+        c->src_rows = p->ic * p->ic / (p->ic + p->oc) / tile * tile;
+}
+
 static cvy_status_t init(cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
@@ -196,19 +247,23 @@ static cvy_status_t init(cvy_pd_t *pd)
     c->box = cvy_shape_limit(&outputs, min64(BOX_PIXELS, CVY_MAX_TAPS * outputs.axis[3]));
 
     const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){0});
+
     const int64_t rows = shape_size(&c->taps) * c->blocking.inputs;
     const int64_t pitch = c->blocking.width * CVY_UNIT_BYTES;
     const int64_t vectors =
         c->blocking.block_panels * c->blocking.width / pd_isa(pd)->kernels->lanes;
     cvy_scratch_t *scratch = &c->plan.weights.scratch;
 
-    c->window = cvy_window_plan(&src, p->axis,
-                                &(cvy_window_needs_t){.unit = CVY_UNIT_F32,
-                                                      .outputs = c->box,
-                                                      .taps = c->taps,
-                                                      .channels = c->blocking.inputs,
-                                                      .copies = true,
-                                                      .padded = true});
+    plan_prefetches(pd, c, &src);
+    c->window =
+        cvy_window_plan(&src, p->axis,
+                        &(cvy_window_needs_t){.unit = CVY_UNIT_F32,
+                                              .outputs = c->box,
+                                              .taps = c->taps,
+                                              .channels = c->blocking.inputs,
+                                              .copies = c->src_rows == 0 ||
+                                                        src.pixel_step % CVY_ALIASING_PITCH == 0,
+                                              .padded = true});
     c->panel_bytes = rows * pitch;
     c->at.rows = scratch_add(scratch, rows * (int64_t)sizeof(cvy_row_t));
     c->at.window = scratch_add(scratch, c->window.bytes);

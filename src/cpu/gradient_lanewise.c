@@ -6,7 +6,6 @@
 typedef struct {
     cvy_gradient_plan_t plan;
     cvy_lanewise_plan_t lanewise;
-    bool stages_dst;
     size_t dst; /* in scratch, after the window */
 } config_t;
 
@@ -36,13 +35,13 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
         work.weights = sums;
         work.dst = channel_address(&g->dst, channel) + corner_offset(&g->dst, &box);
         work.dst_steps = g->dst.step;
-        if (c->stages_dst) {
+        if (!c->lanewise.dst_in_place) {
             cvy_tensor_load(g->kernels, &g->dst, pixel, channel, &staged);
             dense_steps(&box, staged.pitch, steps);
             work.dst = staged.data;
             work.dst_steps = steps;
         }
-        g->kernels->lanewise_gradient(&work);
+        g->kernels->lanewise(&work);
     }
 }
 
@@ -77,13 +76,11 @@ static cvy_status_t init(cvy_pd_t *pd)
     TRY(cvy_gradient_init(pd));
     TRY(cvy_lanewise_plan(pd, &c->lanewise));
 
-    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
     const int64_t pitch = plan->chunk * plan->form.width * CVY_UNIT_BYTES;
 
-    c->stages_dst = !cvy_tensor_holds(&dst, CVY_UNIT_F32, p->groups * p->oc);
     scratch_add(&c->plan.weights.scratch, plan->window.bytes);
-    c->dst =
-        scratch_add(&c->plan.weights.scratch, c->stages_dst ? shape_size(&plan->box) * pitch : 0);
+    c->dst = scratch_add(&c->plan.weights.scratch,
+                         !c->lanewise.dst_in_place ? shape_size(&plan->box) * pitch : 0);
     cvy_gradient_plan(pd, &c->plan, pixel_count(p), div_up(plan->form.blocks, plan->chunk),
                       plan->chunk * plan->form.panel_bytes,
                       (double)plan->chunk * ((double)(tap_count(p) * p->ic) * CVY_MULTIPLY_CYCLES +

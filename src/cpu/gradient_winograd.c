@@ -5,7 +5,7 @@
 #include "cpu/tiling.h"
 
 /* From sweeps on Zen 5. */
-enum { BLOCK_VALUES = 36 * 128, BLOCK_TILES = 48 };
+enum { BLOCK_TILES = 48, PREFETCHED_ROWS = 12 };
 
 typedef struct {
     cvy_gradient_plan_t plan;
@@ -35,7 +35,9 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t cells
                        .row_count = block.inputs.count,
                        .a_step = inputs.tile,
                        .b_step = gradients.tile,
-                       .ahead = gradients.point,
+                       .b_ahead = gradients.point,
+                       .c_ahead = PREFETCHED_ROWS * c->sums.tile,
+                       .rows_alike = true,
                        .accumulate = true,
                        .fused = CVY_UNFUSED};
 

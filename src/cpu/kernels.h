@@ -14,16 +14,17 @@ enum {
     CVY_MAX_PANEL = CVY_MAX_LANES * CVY_PANEL_VECTORS,
     CVY_MAX_TAPS = 64,    /* of one GEMM, which has a mask of them for each row */
     CVY_MAX_DEPTH = 2048, /* of a GEMM in which some row lacks a tap */
-    CVY_MAX_LANEWISE_WIDTH = 256,
+    CVY_MAX_LANEWISE_TAPS = 1024,
     CVY_POINTS = 6, /* of a Winograd transform along one axis */
 };
 
-/* What a unit holds: one channel converted or widened, or several as they are. */
-typedef enum { CVY_UNIT_F32, CVY_UNIT_S32, CVY_UNIT_BF16, CVY_UNIT_INT8 } cvy_unit_t;
+/* What a unit holds: one channel converted or widened, several as they are, or two of 8 bits
+ * widened to 16. */
+typedef enum { CVY_UNIT_F32, CVY_UNIT_S32, CVY_UNIT_BF16, CVY_UNIT_INT8, CVY_UNIT_S16 } cvy_unit_t;
 
 static inline int unit_channels(cvy_unit_t unit)
 {
-    return unit == CVY_UNIT_INT8 ? 4 : unit == CVY_UNIT_BF16 ? 2 : 1;
+    return unit == CVY_UNIT_INT8 ? 4 : unit == CVY_UNIT_BF16 || unit == CVY_UNIT_S16 ? 2 : 1;
 }
 
 /* Equally spaced pixels of a tensor. */
@@ -78,7 +79,7 @@ typedef struct {
 #define CVY_UNFUSED ((cvy_fused_t){NULL, -INFINITY, INFINITY})
 
 typedef struct {
-    int64_t a, c, bias; /* offsets */
+    int64_t a, c, bias; /* offsets; the last is for integer sums alone */
     uint64_t taps;      /* bit t: tap t is inside the input */
 } cvy_row_t;
 
@@ -95,11 +96,27 @@ typedef struct {
     const cvy_row_t *rows;
     const cvy_tap_t *taps;
     int64_t row_count, depth, a_step, b_step;
-    int64_t ahead;   /* from b to the next call's b, to prefetch */
-    int columns;     /* at most a panel */
-    bool accumulate; /* adds what c held */
+    /* What to prefetch, or 0: how far on the next call's b is, and some later row's a and c. */
+    int64_t a_ahead, b_ahead, c_ahead;
+    int64_t ahead_step; /* bytes to prefetch at b_ahead for each step of the depth; 0: b_step */
+    int columns;        /* at most a panel */
+    bool rows_alike;    /* all have the same taps */
+    bool accumulate;    /* adds what c held */
     cvy_fused_t fused;
 } cvy_gemm_t;
+
+/* Of the GEMM's main tile. Each row needs a general register. */
+static inline int tile_rows(int panel_vectors, int vectors)
+{
+    return (int)min64(6 * panel_vectors / vectors, 12);
+}
+
+/* The most vectors in a tile of floats. With few registers there is room for one more than usual,
+ * so that an odd one need not be a panel of its own. */
+static inline int widest_panel(int panel_vectors)
+{
+    return (int)max64(panel_vectors, 3);
+}
 
 typedef void cvy_gemm_fn(const cvy_gemm_t *gemm);
 
@@ -119,6 +136,9 @@ typedef struct {
     char *weights; /* [block][tap][ic][lanes] */
     int64_t groups;
     int ic, oc, block_groups;
+    cvy_unit_t unit;
+    bool gradient;                      /* adds to the weights the products of src and dst */
+    bool prefetches;                    /* the next row of src and dst */
     const int32_t *weights_zero_points; /* per output channel, for CVY_UNIT_S32 */
     cvy_fused_t fused;
 } cvy_lanewise_t;
@@ -145,19 +165,21 @@ typedef struct {
     /* to += factor * from, modulo 2^32. */
     void (*add_scaled)(int32_t *to, const int32_t *from, uint32_t factor, int count);
     cvy_gemm_fn *gemm;
-    void (*lanewise)(const cvy_lanewise_t *job, cvy_unit_t unit);
-    /* Adds to the weights the products of src, whose padding is in memory, and dst. */
-    void (*lanewise_gradient)(const cvy_lanewise_t *job);
+    /* The same GEMM for at most widest_panel columns, with vectors along the depth. That is a
+     * multiple of the lanes, and b is [depth / lanes][column][lanes]. */
+    cvy_gemm_fn *dots;
+    void (*lanewise)(const cvy_lanewise_t *job);
     /* A correlation is reduce(spread(input) * evaluate(taps)); see kernels/winograd.h. */
     cvy_transform_fn *spread, *evaluate;
     void (*reduce)(const cvy_patch_t *patch, const char *points, int64_t step,
                    const cvy_fused_t *fused);
 } cvy_kernels_t;
 
-/* GEMMs of u8 or s8 in a, and s8 in b. Processors lack one of the two products, so for the source
- * type `shifted` the kernel multiplies by b + 128. */
+/* GEMMs of u8 or s8 in a, and s8 in b. Processors with dot products lack one of the two, so for the
+ * source type `shifted` the kernel multiplies by b + 128. The others take both sides widened. */
 typedef struct {
     cvy_gemm_fn *u8, *s8;
+    cvy_unit_t unit;
     cvy_dtype_t shifted;
 } cvy_int8_kernels_t;
 

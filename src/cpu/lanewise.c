@@ -5,14 +5,18 @@
 #include "cpu/epilogue.h"
 #include "cpu/split.h"
 
+/* From sweeps on Zen 5. Prefetches pay beyond L3, or beyond L2 if many products hide them. */
 enum {
-    MAX_WEIGHTS = 4096,       /* of an output channel, so that one output's window is small */
-    MAX_WINDOW = 1024 * 1024, /* bytes */
+    BOX_PIXELS = 1024,
+    STAGED_CHANNELS = 64,
+    TRANSPOSED_VALUES = 8192, /* of a chunk: transposing goes best along few and long channels */
+    FEW_PIXELS = 256,         /* below which a box copies more halo than a smaller window saves */
+    WINDOW_BYTES = 320 * 1024,
+    MAX_WINDOW_BYTES = 1024 * 1024,
 };
 
 typedef struct {
     cvy_lanewise_plan_t plan;
-    bool writes_dst;
     cvy_split_t split; /* pixels by blocks */
     cvy_scratch_t scratch;
     size_t sums;
@@ -31,9 +35,7 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
     const int64_t lanes = pd_isa(pd)->kernels->lanes, widest = max64(p->ic, p->oc);
 
     REQUIRE(pd, p->groups > 1 && 2 * widest <= lanes, "two groups do not fit in a vector");
-    REQUIRE(pd, p->axis[2].kernel <= CVY_MAX_LANEWISE_WIDTH && tap_count(p) <= MAX_WEIGHTS / p->ic,
-            "the kernel is wider than %d, or has more than %d weights", CVY_MAX_LANEWISE_WIDTH,
-            MAX_WEIGHTS);
+    REQUIRE(pd, tap_count(p) <= CVY_MAX_LANEWISE_TAPS, "more than %d taps", CVY_MAX_LANEWISE_TAPS);
     plan->form = cvy_form(pd, p,
                           (cvy_form_t){.family = CVY_FORM_LANEWISE,
                                        .unit = widened_unit(p->src.dtype),
@@ -43,21 +45,38 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
 
     const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){0});
     const cvy_shape_t outputs = output_shape(p);
+    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
     cvy_window_needs_t needs = {.unit = plan->form.unit,
                                 .taps = plan->form.slices,
-                                .copies = src.group_channels != INT64_MAX,
-                                .padded = p->flow == CVY_FLOW_WEIGHTS};
-    const bool in_place = !needs.padded && cvy_tensor_holds(&src, needs.unit, p->groups * p->ic) &&
-                          cvy_epilogue_fuses(p, p->groups * p->oc);
-    int64_t pixels = 1024;
+                                .copies = src.group_channels != INT64_MAX};
+    int64_t pixels = BOX_PIXELS;
 
-    plan->chunk = even_part(plan->form.blocks, (in_place ? 256 : 64) / lanes);
+    plan->dst_in_place = p->flow == CVY_FLOW_WEIGHTS
+                             ? cvy_tensor_holds(&dst, CVY_UNIT_F32, p->groups * p->oc)
+                             : cvy_epilogue_fuses(p, p->groups * p->oc);
+
+    const bool in_place =
+        plan->dst_in_place && cvy_tensor_holds(&src, needs.unit, p->groups * p->ic);
+
+    const int64_t staged =
+        is_channels_first(&src)
+            ? max64(
+                  CVY_MAX_LANES,
+                  min64(STAGED_CHANNELS,
+                        TRANSPOSED_VALUES / (p->axis[0].out * p->axis[1].out * p->axis[2].out + 1)))
+            : STAGED_CHANNELS;
+
+    plan->chunk = even_part(plan->form.blocks, (in_place ? CVY_LANEWISE_CHANNELS : staged) / lanes);
+    plan->prefetches =
+        in_place && tensor_bytes(&src, p->groups * p->ic) + tensor_bytes(&dst, p->groups * p->oc) >
+                        (tap_count(p) * p->ic > 32 ? CVY_L2_BYTES : CVY_L3_BYTES);
     needs.channels = min64(plan->chunk * plan->form.block_groups, p->groups) * p->ic;
     do {
         needs.outputs = plan->box = cvy_shape_limit(&outputs, pixels);
         plan->window = cvy_window_plan(&src, p->axis, &needs);
         pixels /= 2;
-    } while (plan->window.bytes > MAX_WINDOW && pixels > 0);
+    } while (plan->window.bytes > (pixels >= FEW_PIXELS ? WINDOW_BYTES : MAX_WINDOW_BYTES) &&
+             pixels > 0);
     return CVY_SUCCESS;
 }
 
@@ -81,6 +100,9 @@ cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *
                             .src = cvy_window_open(&plan->window, &view),
                             .src_steps = &plan->window.steps,
                             .groups = groups.count,
+                            .unit = plan->form.unit,
+                            .gradient = p->flow == CVY_FLOW_WEIGHTS,
+                            .prefetches = plan->prefetches,
                             .ic = (int)p->ic,
                             .oc = (int)p->oc,
                             .block_groups = plan->form.block_groups};
@@ -117,11 +139,12 @@ static void run_chunk(const job_t *job, const cvy_box_t *box, int64_t pixel, cvy
     work.weights_zero_points =
         zero_points(job, &p->weights_zero_point, exec->weights_zero_point, groups, p->oc, values);
     work.weights = (char *)place_address(exec->weights) + blocks.first * c->plan.form.panel_bytes;
-    work.dst = c->writes_dst ? channel_address(dst, channel) + corner_offset(dst, box) : sums.data;
-    work.dst_steps = c->writes_dst ? dst->step : steps;
-    work.fused = epilogue_fused(&job->epilogue, c->writes_dst, channel);
-    job->epilogue.kernels->lanewise(&work, c->plan.form.unit);
-    if (!c->writes_dst)
+    work.dst =
+        c->plan.dst_in_place ? channel_address(dst, channel) + corner_offset(dst, box) : sums.data;
+    work.dst_steps = c->plan.dst_in_place ? dst->step : steps;
+    work.fused = epilogue_fused(&job->epilogue, c->plan.dst_in_place, channel);
+    job->epilogue.kernels->lanewise(&work);
+    if (!c->plan.dst_in_place)
         cvy_epilogue_store(&job->epilogue, &sums, pixel, channel);
 }
 
@@ -160,7 +183,6 @@ static cvy_status_t init(cvy_pd_t *pd)
     REQUIRE(pd, !is_int8(p->src.dtype) || p->ic < 4, "int8 dot products are faster");
     TRY(cvy_lanewise_plan(pd, &c->plan));
     TRY(cvy_pd_use_form(pd, form));
-    c->writes_dst = cvy_epilogue_fuses(p, p->groups * p->oc);
 
     /* Tasks that share a row of pixels share cache lines or pages; those that share a block copy
      * the same halo. */
@@ -170,11 +192,13 @@ static cvy_status_t init(cvy_pd_t *pd)
     c->split = cvy_split(pd, pixel_count(p), form->blocks,
                          (cvy_cost_t){.cell = taps * CVY_MULTIPLY_CYCLES + CVY_FETCH_CYCLES,
                                       .row = 2 * CVY_FETCH_CYCLES,
+                                      .shared_row = cvy_sharing_cycles(p),
                                       .column = (taps + halo) * CVY_FETCH_CYCLES});
     scratch_add(&c->scratch, c->plan.window.bytes);
-    c->sums = scratch_add(&c->scratch, c->writes_dst ? 0
-                                                     : shape_size(&c->plan.box) * c->plan.chunk *
-                                                           form->width * CVY_UNIT_BYTES);
+    c->sums =
+        scratch_add(&c->scratch, c->plan.dst_in_place ? 0
+                                                      : shape_size(&c->plan.box) * c->plan.chunk *
+                                                            form->width * CVY_UNIT_BYTES);
     scratch_reserve(&c->scratch, pd, &c->split);
     cvy_pd_describe(pd, "%s", pd_isa(pd)->name);
     return CVY_SUCCESS;

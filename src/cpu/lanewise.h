@@ -11,6 +11,7 @@ typedef struct {
     cvy_form_t form;
     cvy_shape_t box;
     int64_t chunk; /* blocks that a kernel takes at a time */
+    bool dst_in_place, prefetches;
     cvy_window_t window;
     cvy_box_t taps; /* all of them */
 } cvy_lanewise_plan_t;

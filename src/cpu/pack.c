@@ -45,13 +45,17 @@ static void load_tap(void *context, int place, int64_t tap)
     }
 }
 
-/* Packs `channels` widened rows into one of units. u8 weights are stored less 128, as s8. */
-static void join(uint32_t *to, const uint32_t *from, int width, int channels, cvy_dtype_t dtype)
+/* Packs widened rows into one of units. In bytes, u8 weights are stored less 128, as s8. */
+static void join(uint32_t *to, const uint32_t *from, int width, cvy_unit_t unit, cvy_dtype_t dtype)
 {
     const uint32_t *b = from + width, *c = b + width, *d = c + width;
     const uint32_t flip = dtype == CVY_U8 ? 0x80808080 : 0;
 
-    if (channels == 2) {
+    if (unit == CVY_UNIT_S16) {
+#pragma omp simd
+        for (int i = 0; i < width; i++)
+            to[i] = (from[i] & 0xffff) | b[i] << 16;
+    } else if (unit == CVY_UNIT_BF16) {
 #pragma omp simd
         for (int i = 0; i < width; i++)
             to[i] = from[i] >> 16 | b[i];
@@ -78,12 +82,20 @@ static void pack_piece(piece_t *piece, int64_t slice, char *to)
         const cvy_patch_t taps = cvy_slice_patch(form, piece->values, piece->place_bytes);
 
         job->kernels->evaluate(&taps, to, form->point_bytes);
+    } else if (form->family == CVY_FORM_DOTS) {
+        const int lanes = job->kernels->lanes;
+
+        for (int64_t u = 0; u < units; u += lanes)
+            job->kernels->stage(
+                &(cvy_tile_t){to + u * pitch, lanes * CVY_UNIT_BYTES, form->width, lanes},
+                CVY_UNIT_F32,
+                &(cvy_run_t){piece->values + u * pitch, CVY_F32, CVY_UNIT_BYTES, pitch}, NULL);
     } else if (channels == 1) {
         memcpy(to, piece->values, piece->place_bytes);
     } else {
         for (int64_t u = 0; u < units; u++)
             join((uint32_t *)(to + u * pitch), (uint32_t *)(piece->values + u * channels * pitch),
-                 form->width, channels, job->weights.dtype);
+                 form->width, form->unit, job->weights.dtype);
     }
 }
 

@@ -7,13 +7,21 @@
 #include "cpu/element.h"
 #include "cpu/parallel.h"
 
+/* What a core has to itself, and can count on of a shared cache. */
+enum { CVY_L2_BYTES = 1 << 20, CVY_L3_BYTES = 8 << 20 };
+
 /* Cycles for one vector on Zen 5: a multiply-add, and a load from beyond L2. */
 #define CVY_MULTIPLY_CYCLES 0.5
 #define CVY_FETCH_CYCLES 4.0
 
+/* What a pixel costs when tasks share its channels. Where those are neighbours in dst, each core's
+ * prefetcher takes lines that another is writing. */
+double cvy_sharing_cycles(const cvy_problem_t *p);
+
 /* Cycles for one cell, and those that a task spends on each of its rows and columns besides. */
 typedef struct {
     double cell, row, column;
+    double shared_row; /* more for a row that other tasks have too */
 } cvy_cost_t;
 
 typedef struct {

@@ -71,8 +71,9 @@ bool cvy_tensor_holds(const cvy_tensor_t *t, cvy_unit_t unit, int64_t channels)
 {
     const int64_t size = (int64_t)cvy_dtype_size(t->dtype);
 
-    return size * unit_channels(unit) == CVY_UNIT_BYTES && channels % unit_channels(unit) == 0 &&
-           (channels == 1 || t->channel_step == size) && channels <= t->group_channels;
+    return unit != CVY_UNIT_S16 && size * unit_channels(unit) == CVY_UNIT_BYTES &&
+           channels % unit_channels(unit) == 0 && (channels == 1 || t->channel_step == size) &&
+           channels <= t->group_channels;
 }
 
 /* The part of a tile from `pixel` and `column` on that is equally spaced in the tensor, where the

@@ -40,6 +40,18 @@ static inline int64_t corner_offset(const cvy_tensor_t *t, const cvy_box_t *box)
     return offset;
 }
 
+/* That `channels` of it span, with the gaps between pixels of a stride phase. */
+static inline int64_t tensor_bytes(const cvy_tensor_t *t, int64_t channels)
+{
+    return shape_size(&t->shape) *
+           max64(channels * (int64_t)cvy_dtype_size(t->dtype), t->pixel_step);
+}
+
+static inline bool is_channels_first(const cvy_tensor_t *t)
+{
+    return t->step[3] < t->channel_step;
+}
+
 /* Kernels can take each `channels` of it as units, where they are. */
 bool cvy_tensor_holds(const cvy_tensor_t *t, cvy_unit_t unit, int64_t channels);
 

@@ -15,13 +15,6 @@ typedef struct {
     int64_t offset;        /* bytes to row h, column 0 */
 } strip_t;
 
-static unsigned bits_inside(int64_t start, int64_t interval, int count, int64_t size)
-{
-    const cvy_range_t inside = range_inside(start, interval, count, size);
-
-    return ((1U << inside.count) - 1) << inside.first;
-}
-
 /* Takes the next strip off `rest`: of the inputs from `taps` on, or without those of the outputs.
  */
 static bool next_strip(strip_t *s, const cvy_tiles_t *tiles, cvy_range_t *rest, const int64_t *taps)

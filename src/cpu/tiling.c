@@ -13,6 +13,8 @@ enum {
 static const double TRANSFORM_CYCLES = 6; /* a point, into or out of its tile */
 static const double STREAM_CYCLES = 10;   /* weights from memory, where a network has them */
 static const double TILE_OVERHEAD = 12;   /* of a GEMM's tile, in steps of its depth */
+static const double SLICE_OVERHEAD = 3;   /* and of each of its slices */
+static const double EXPOSED = 0.25;       /* of streaming or multiplying, whichever is shorter */
 static const double WORTHWHILE = 0.9;     /* of the direct algorithm's time */
 
 static void tile(cvy_tiling_t *t, const cvy_problem_t *p)
@@ -46,6 +48,11 @@ static double share_inside(const cvy_axis_t *a)
     return (double)inside / (double)(samples * a->out);
 }
 
+static double overlapped(double a, double b)
+{
+    return fmax(a, b) + EXPOSED * fmin(a, b);
+}
+
 /* For one group, by the direct algorithm if the form has one point. */
 static double predicted_cycles(const cvy_pd_t *pd, const cvy_tiling_t *t, const double inside[3])
 {
@@ -58,20 +65,23 @@ static double predicted_cycles(const cvy_pd_t *pd, const cvy_tiling_t *t, const 
     const double points = (double)t->form.points, all_slices = (double)shape_size(&t->form.slices);
     const double weights = points * all_slices * (double)p->ic * outputs;
     const bool gradient = p->flow == CVY_FLOW_WEIGHTS;
+    const double depth = (double)p->ic + (points > 1 ? SLICE_OVERHEAD : 0);
     double slices = all_slices;
 
     for (int i = 0; i < 3; i++)
         slices *= t->axis[i].outputs > 1 || (gradient && (i == 2 || points > 1)) ? 1 : inside[i];
 
     double cycles =
-        tiles * points * outputs * (slices * (double)p->ic + TILE_OVERHEAD) * CVY_MULTIPLY_CYCLES;
+        tiles * points * outputs * (slices * depth + TILE_OVERHEAD) * CVY_MULTIPLY_CYCLES;
 
-    if (points == 1 && !gradient && p->src.dtype == CVY_BF16 && pd_isa(pd)->gemm_bf16)
+    if (points == 1 && cvy_takes_dots(pd))
+        cycles *= (double)p->oc / (double)lanes;
+    else if (points == 1 && !gradient && p->src.dtype == CVY_BF16 && pd_isa(pd)->gemm_bf16)
         cycles /= 2;
     if (gradient || p->weights.layout == CVY_STRIDED)
         cycles += weights * STREAM_CYCLES;
     else
-        cycles = fmax(cycles, weights * STREAM_CYCLES * (double)lanes / CVY_MAX_LANES);
+        cycles = overlapped(cycles, weights * STREAM_CYCLES * (double)lanes / CVY_MAX_LANES);
     if (points > 1)
         cycles += tiles * points * (slices * inputs + (gradient ? slices : 1) * outputs) *
                   TRANSFORM_CYCLES;

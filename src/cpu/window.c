@@ -1,6 +1,6 @@
 #include "cpu/window.h"
 
-enum { CACHE_LINE = 64, ALIASING_PITCH = 512 };
+enum { CACHE_LINE = 64 };
 
 static int64_t span(const cvy_axis_t *a, int64_t outputs, int64_t taps)
 {
@@ -61,10 +61,10 @@ cvy_window_t cvy_window_plan(const cvy_tensor_t *tensor, const cvy_axis_t axis[3
         return w;
     }
     if (!needs->dense && bytes > CACHE_LINE)
-        bytes = round_up(bytes, CACHE_LINE) + (bytes % ALIASING_PITCH ? 0 : CACHE_LINE);
+        bytes = round_up(bytes, CACHE_LINE) + (bytes % CVY_ALIASING_PITCH ? 0 : CACHE_LINE);
     for (int i = 2; i >= 0; i--)
         bytes = plan_axis(&w, i, &axis[i], needs->outputs.axis[i + 1], needs->taps.axis[i + 1],
-                          bytes, i == 2 && tensor->step[3] < tensor->channel_step);
+                          bytes, i == 2 && is_channels_first(tensor));
     w.steps.output[0] = bytes;
     w.bytes = bytes * needs->outputs.axis[0];
     return w;

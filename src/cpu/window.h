@@ -6,6 +6,8 @@
 
 #include "cpu/tensor.h"
 
+enum { CVY_ALIASING_PITCH = 512 }; /* pixels a multiple of this apart crowd a few sets of L1 */
+
 typedef struct {
     cvy_unit_t unit;
     cvy_shape_t outputs, taps; /* the largest boxes */

@@ -65,7 +65,9 @@ static cvy_gemm_t spread_pass(const task_t *t, cvy_range_t slices, cvy_range_t d
                        .depth = depth.count,
                        .a_step = CVY_UNIT_BYTES,
                        .b_step = c->sums.tile,
-                       .ahead = form->point_bytes,
+
+                       .b_ahead = form->point_bytes,
+
                        .accumulate = slices.first > 0 || depth.first > 0,
                        .fused = CVY_UNFUSED};
 

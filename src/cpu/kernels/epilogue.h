@@ -40,22 +40,34 @@ INLINE void finish_channels_last(cvy_tile_t from, const affine_vectors_t *v, cvy
         vf_store_as(to.data, dtype, apply_affine(vu_load(from.data, n), v, dtype), n);
 }
 
+INLINE void finish_square(const char *from, int64_t pitch, const affine_vectors_t *v, char *to,
+                          int64_t channel_step, cvy_dtype_t dtype, int n, int pixels)
+{
+    vu block[LANES];
+
+    UNROLL
+    for (int j = 0; j < LANES; j++, from += pitch)
+        block[j] = j < pixels ? (vu)apply_affine(vu_load(from, n), v, dtype) : vu_set(0);
+    vu_transpose(block);
+    UNROLL
+    for (int c = 0; c < LANES; c++, to += channel_step)
+        if (c < n)
+            vf_store_as(to, dtype, (vf)block[c], pixels);
+}
+
+/* The last square overlaps the one before it, rather than be a part. */
 INLINE void finish_channels_first(cvy_tile_t from, const affine_vectors_t *v, cvy_run_t to,
                                   cvy_dtype_t dtype, int n)
 {
-    for (int64_t i = 0; i < from.pixels; i += LANES) {
-        const int pixels = lanes_left(from.pixels, i);
-        char *out = to.data + i * element_bytes(dtype);
-        vu block[LANES];
+    if (from.pixels < LANES) {
+        finish_square(from.data, from.pitch, v, to.data, to.channel, dtype, n, (int)from.pixels);
+        return;
+    }
+    for (int64_t next = 0; next < from.pixels; next += LANES) {
+        const int64_t i = min64(next, from.pixels - LANES);
 
-        UNROLL
-        for (int j = 0; j < LANES; j++, from.data += from.pitch)
-            block[j] = j < pixels ? (vu)apply_affine(vu_load(from.data, n), v, dtype) : vu_set(0);
-        vu_transpose(block);
-        UNROLL
-        for (int c = 0; c < LANES; c++, out += to.channel)
-            if (c < n)
-                vf_store_as(out, dtype, (vf)block[c], pixels);
+        finish_square(from.data + i * from.pitch, from.pitch, v, to.data + i * element_bytes(dtype),
+                      to.channel, dtype, n, LANES);
     }
 }
 
@@ -81,9 +93,9 @@ INLINE void finish_as(cvy_tile_t from, const cvy_affine_t *affine, int64_t chann
         const affine_vectors_t v = load_affine(affine, channel + c, n);
 
         if (to.channel == element_bytes(dtype))
-            finish_channels_last(from, &v, to, dtype, n);
+            WITH_LANES(n, finish_channels_last, from, &v, to, dtype);
         else if (to.pixel == element_bytes(dtype))
-            finish_channels_first(from, &v, to, dtype, n);
+            WITH_LANES(n, finish_channels_first, from, &v, to, dtype);
         else
             finish_scattering(from, &v, to, dtype, n);
         from.data += VECTOR_BYTES;

@@ -5,127 +5,307 @@
 
 #include "cpu/kernels/multiply.h"
 
-enum {
-    TILE_SUMS = REGISTERS * 3 / 4,
-    PANEL_VECTORS = TILE_SUMS / 6,
-    TILE_ROWS = 12, /* each needs a general register */
-};
-
-typedef sum_t tile_sums_t[TILE_ROWS][PANEL_VECTORS];
+enum { PANEL_VECTORS = REGISTERS / 8, TILE_ROWS = 12, CACHE_LINE = 64 };
 
 extern const uint32_t cvy_gemm_zeros[CVY_MAX_DEPTH];
 
-INLINE void multiply_tile(tile_sums_t sums, const cvy_gemm_t *g, const cvy_row_t *row,
-                          cvy_dtype_t type, int rows, int vectors, int64_t ahead)
+/* What a tile is compiled for. */
+typedef struct {
+    cvy_dtype_t type;
+    int rows, vectors;
+    bool dots; /* a is loaded as vectors, not broadcast */
+
+} tile_t;
+
+typedef struct {
+    const cvy_row_t *row, *main_end; /* the next tile's first, and that of the smaller tiles */
+    /* A tile prefetches its part of the next b, which starts `ahead`: `share` bytes with each step.
+     */
+    int64_t ahead, share;
+} progress_t;
+
+typedef void dense_fn(const cvy_gemm_t *g, progress_t *progress);
+
+/* Calls function(arguments, vectors) with a constant from 1 to `most`. */
+#define WITH_CONSTANT_VECTORS(vectors, most, function, ...)                                        \
+    do {                                                                                           \
+        if ((most) > 3 && (vectors) == 4)                                                          \
+            function(__VA_ARGS__, 4);                                                              \
+        else if ((most) > 2 && (vectors) == 3)                                                     \
+            function(__VA_ARGS__, 3);                                                              \
+        else if ((vectors) == 2)                                                                   \
+            function(__VA_ARGS__, 2);                                                              \
+        else                                                                                       \
+            function(__VA_ARGS__, 1);                                                              \
+    } while (0)
+
+INLINE void multiply_step(sum_t *sums, tile_t t, const char *const *a, int64_t k, const char *b)
 {
-    const int64_t a_step = g->a_step, b_step = g->b_step, end = g->depth * a_step;
-    uint64_t some = 0;
+    vu columns[CVY_PANEL_VECTORS];
 
     UNROLL
-    for (int m = 0; m < rows; m++)
-        some |= row[m].taps;
+    for (int j = 0; j < t.vectors; j++)
+        columns[j] = vu_load(b + j * VECTOR_BYTES, LANES);
+    UNROLL
+    for (int m = 0; m < t.rows; m++) {
+        const vu x = t.dots ? vu_load(a[m] + k, LANES) : vu_broadcast(a[m] + k, t.type);
+
+        UNROLL
+        for (int j = 0; j < t.vectors; j++)
+            multiply_add(&sums[m * t.vectors + j], x, columns[j], t.type);
+    }
+}
+
+INLINE bool prefetches_b(tile_t t)
+{
+    return !t.dots && t.rows < TILE_ROWS && t.vectors > 1;
+}
+
+INLINE void multiply_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t,
+                          int64_t ahead, int64_t share)
+{
+    const int64_t a_step = g->a_step * (t.dots ? LANES : 1),
+                  b_step = g->b_step * (t.dots ? LANES : 1);
+    const int64_t end = g->depth * g->a_step;
+
+    uint64_t some = row->taps, all = some;
+
+    if (!g->rows_alike) {
+        UNROLL
+        for (int m = 1; m < t.rows; m++) {
+            some |= row[m].taps;
+            all &= row[m].taps;
+        }
+    }
     for (; some; some &= some - 1) {
         const int tap = __builtin_ctzll(some);
         const char *a[TILE_ROWS], *first = g->a + g->taps[tap].a, *b = g->b + g->taps[tap].b;
+        const char *next_b = b + ahead;
         int64_t k = 0;
 
         UNROLL
-        for (int m = 0; m < rows; m++)
-            a[m] = row[m].taps >> tap & 1 ? first + row[m].a : (const char *)cvy_gemm_zeros;
+        for (int m = 0; m < t.rows; m++)
+            a[m] = first + row[m].a;
+        if (__builtin_expect(!(all >> tap & 1), 0)) {
+            UNROLL
+            for (int m = 0; m < t.rows; m++)
+                a[m] = row[m].taps >> tap & 1 ? a[m] : (const char *)cvy_gemm_zeros;
+        }
         do {
-            vu columns[PANEL_VECTORS];
+            int64_t stop = end;
 
-            if (vectors == PANEL_VECTORS)
-                __builtin_prefetch(b + ahead, 0, 2);
-            UNROLL
-            for (int j = 0; j < vectors; j++)
-                columns[j] = vu_load(b + j * VECTOR_BYTES, LANES);
-            UNROLL
-            for (int m = 0; m < rows; m++) {
-                const vu unit = vu_broadcast(a[m] + k);
-
+            if (g->a_ahead) {
+                stop = min64(k + CACHE_LINE, end);
                 UNROLL
-                for (int j = 0; j < vectors; j++)
-                    multiply_add(&sums[m][j], unit, columns[j], type);
+                for (int m = 0; m < t.rows; m++)
+                    __builtin_prefetch(a[m] + g->a_ahead + k, 0, 3);
             }
+            do {
+                if (prefetches_b(t))
+                    __builtin_prefetch(next_b, 0, 2);
+                multiply_step(sums, t, a, k, b);
+                next_b += share;
+                b += b_step;
+                k += a_step;
+            } while (k < stop);
+        } while (k < end);
+    }
+}
+
+/* The same where the rows have the same taps, and the steps are the least there can be. */
+INLINE void multiply_dense_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t,
+                                int64_t ahead, int64_t share)
+{
+    const int b_step = t.vectors * VECTOR_BYTES;
+
+    const char *a[TILE_ROWS];
+    UNROLL
+    for (int m = 0; m < t.rows; m++)
+        a[m] = g->a + row[m].a;
+    for (uint64_t taps = row->taps; taps; taps &= taps - 1) {
+        const cvy_tap_t *tap = &g->taps[__builtin_ctzll(taps)];
+        const char *b = g->b + tap->b, *next_b = b + ahead;
+        const int64_t end = tap->a + g->depth * CVY_UNIT_BYTES;
+        int64_t k = tap->a;
+
+        do {
+            if (prefetches_b(t))
+                __builtin_prefetch(next_b, 0, 2);
+            multiply_step(sums, t, a, k, b);
+            next_b += share;
             b += b_step;
-            k += a_step;
-        } while (k != end);
+            k += CVY_UNIT_BYTES;
+        } while (k < end);
     }
 }
 
-INLINE void gemm_tile(const cvy_gemm_t *g, const cvy_row_t *row, cvy_dtype_t type, int rows,
-                      int vectors, int64_t ahead)
+/* A lone row would wait for its own sums, so even and odd steps each have theirs. */
+INLINE void multiply_row(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t)
 {
-    tile_sums_t sums;
+    sum_t odd[CVY_PANEL_VECTORS];
+
+    start_sums(odd, t.vectors, vu_set(0));
+    for (uint64_t taps = row->taps; taps; taps &= taps - 1) {
+        const cvy_tap_t *tap = &g->taps[__builtin_ctzll(taps)];
+        const char *a = g->a + tap->a + row->a, *b = g->b + tap->b;
+
+        for (int64_t k = 1; k < g->depth; k += 2, a += 2 * g->a_step, b += 2 * g->b_step) {
+            multiply_step(sums, t, &a, 0, b);
+            multiply_step(odd, t, &a, g->a_step, b + g->b_step);
+        }
+        if (g->depth % 2)
+            multiply_step(sums, t, &a, 0, b);
+    }
+    UNROLL
+    for (int j = 0; j < t.vectors; j++)
+        add_units(&sums[j], sum_units(&odd[j], t.type), t.type);
+}
+
+/* The last vector has n lanes. */
+INLINE void store_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t, int n)
+{
+    const int count = t.rows * t.vectors;
+    char *const first = g->c;
+    int lanes[CVY_PANEL_VECTORS];
 
     UNROLL
-    for (int m = 0; m < rows; m++) {
+    for (int j = 0; j < t.vectors; j++)
+        lanes[j] = j + 1 < t.vectors ? LANES : n;
+    if (g->accumulate) {
         UNROLL
-        for (int j = 0; j < vectors; j++)
-            clear(&sums[m][j]);
+        for (int i = 0; i < count; i++) {
+            const char *c = first + row[i / t.vectors].c + i % t.vectors * VECTOR_BYTES;
+
+            add_units(&sums[i], vu_load(c, lanes[i % t.vectors]), t.type);
+        }
     }
-    multiply_tile(sums, g, row, type, rows, vectors, ahead);
+    if (g->fused.bias) {
+        UNROLL
+        for (int i = 0; i < count; i++) {
+            const int64_t offset = sums_floats(t.type) ? 0 : row[i / t.vectors].bias;
+            const char *bias = g->fused.bias + offset + i % t.vectors * VECTOR_BYTES;
 
-    const int tail = g->columns - (vectors - 1) * LANES;
-    const bool accumulate = g->accumulate;
-    const char *const bias = g->fused.bias;
-    char *const c = g->c;
-    fused_vectors_t fused = {vu_set(0), vf_set(g->fused.low), vf_set(g->fused.high)};
-
+            add_units(&sums[i], vu_load(bias, lanes[i % t.vectors]), t.type);
+        }
+    }
+    clamp_sums(sums, count, &g->fused, t.type);
     UNROLL
-    for (int m = 0; m < rows; m++) {
-        char *const to = c + row[m].c;
-        const int64_t row_bias = row[m].bias;
-        vu units[PANEL_VECTORS];
+    for (int m = 0; m < t.rows; m++) {
+        char *const c = first + row[m].c;
 
         UNROLL
-        for (int j = 0; j < vectors; j++) {
-            const int n = j + 1 < vectors ? LANES : tail;
-
-            units[j] = sum_units(&sums[m][j], type);
-            if (accumulate)
-                units[j] = add_sums(units[j], vu_load(to + j * VECTOR_BYTES, n), type);
-        }
-        UNROLL
-        for (int j = 0; j < vectors; j++) {
-            const int n = j + 1 < vectors ? LANES : tail;
-
-            if (bias)
-                fused.bias = vu_load(bias + row_bias + j * VECTOR_BYTES, n);
-            vu_store(to + j * VECTOR_BYTES, apply_fused(units[j], &fused, type), n);
-        }
+        for (int j = 0; j < t.vectors; j++)
+            vu_store(c + j * VECTOR_BYTES, sum_units(&sums[m * t.vectors + j], t.type), lanes[j]);
     }
 }
 
-INLINE void gemm_rows(const cvy_gemm_t *g, cvy_dtype_t type, int vectors)
+INLINE void start_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t)
 {
-    const int rows = vectors == 1 ? TILE_ROWS : TILE_SUMS / vectors;
-    const cvy_row_t *row = g->rows, *const end = row + g->row_count;
-
-    /* Each tile prefetches another vector of the next panel. */
-    for (int tile = 0; end - row >= rows; row += rows, tile++)
-        gemm_tile(g, row, type, rows, vectors, g->ahead + tile % PANEL_VECTORS * VECTOR_BYTES);
-    for (; end - row >= 4; row += 4)
-        gemm_tile(g, row, type, 4, vectors, g->ahead + (PANEL_VECTORS - 1) * VECTOR_BYTES);
-    if (end - row >= 2) {
-        gemm_tile(g, row, type, 2, vectors, g->ahead);
-        row += 2;
+    start_sums(sums, t.rows * t.vectors, vu_set(0));
+    if (__builtin_expect(g->c_ahead != 0, 0)) {
+        UNROLL
+        for (int i = 0; i < t.rows * t.vectors; i++)
+            if (i % t.vectors * VECTOR_BYTES % CACHE_LINE == 0)
+                __builtin_prefetch(
+                    g->c + g->c_ahead + row[i / t.vectors].c + i % t.vectors * VECTOR_BYTES, 0, 2);
     }
-    if (row < end)
-        gemm_tile(g, row, type, 1, vectors, g->ahead);
 }
 
-INLINE void gemm(const cvy_gemm_t *g, cvy_dtype_t type)
+INLINE void gemm_tile(const cvy_gemm_t *g, progress_t *progress, cvy_dtype_t type, int rows,
+                      int vectors)
 {
-    if (g->columns <= LANES)
-        gemm_rows(g, type, 1);
-    else if (g->columns <= 2 * LANES || PANEL_VECTORS == 2)
-        gemm_rows(g, type, 2);
-    else if (g->columns <= 3 * LANES)
-        gemm_rows(g, type, 3);
+    const cvy_row_t *row = progress->row;
+    const tile_t t = {type, rows, vectors, false};
+    sum_t sums[6 * PANEL_VECTORS];
+
+    start_tile(sums, g, row, t);
+    if (rows == 1)
+        multiply_row(sums, g, row, t);
     else
-        gemm_rows(g, type, 4);
+        multiply_tile(sums, g, row, t, progress->ahead, progress->share);
+    WITH_LANES(g->columns - (vectors - 1) * LANES, store_tile, sums, g, row, t);
+    progress->row += rows;
+    progress->ahead += g->depth * progress->share;
 }
+
+INLINE bool is_dense_tile(const cvy_gemm_t *g, const cvy_row_t *row, int rows)
+{
+    uint64_t differences = 0;
+
+    if (g->rows_alike)
+        return true;
+    UNROLL
+    for (int m = 1; m < rows; m++)
+        differences |= row[m].taps ^ row->taps;
+    return !differences;
+}
+
+INLINE void dense_tiles(const cvy_gemm_t *g, cvy_dtype_t type, progress_t *progress, int vectors)
+{
+    const tile_t t = {type, tile_rows(PANEL_VECTORS, vectors), vectors, false};
+    const cvy_row_t *row = progress->row;
+
+    for (; row < progress->main_end && is_dense_tile(g, row, t.rows); row += t.rows) {
+        sum_t sums[6 * PANEL_VECTORS];
+
+        start_tile(sums, g, row, t);
+        multiply_dense_tile(sums, g, row, t, progress->ahead, progress->share);
+        store_tile(sums, g, row, t, LANES);
+        progress->ahead += g->depth * progress->share;
+    }
+    progress->row = row;
+}
+
+/* A tile of one or two rows waits for its own sums, so tiles of 5 and 4 take the place of some
+ * of 6. */
+INLINE void gemm_rows(const cvy_gemm_t *g, cvy_dtype_t type, dense_fn *dense, int vectors)
+{
+    const int rows = tile_rows(PANEL_VECTORS, vectors);
+    const cvy_row_t *const end = g->rows + g->row_count;
+    const int64_t tiles = (uint32_t)(g->row_count + rows - 1) / rows;
+    const int64_t main_tiles = rows == 6 ? max64(0, tiles - (tiles * rows - g->row_count + 1) / 2)
+                                         : (uint32_t)g->row_count / rows;
+    const bool may_be_dense = g->a_step == CVY_UNIT_BYTES && g->b_step == vectors * VECTOR_BYTES &&
+                              g->columns == vectors * LANES && !g->a_ahead;
+    progress_t p = {g->rows, g->rows + main_tiles * rows, g->b_ahead,
+                    g->b_ahead && tiles ? ((uint32_t)(g->ahead_step ? g->ahead_step : g->b_step) +
+                                           (uint32_t)tiles - 1) /
+                                              (uint32_t)tiles
+                                        : 0};
+
+    while (p.row < p.main_end) {
+        if (may_be_dense && is_dense_tile(g, p.row, rows))
+            dense(g, &p);
+        else
+            gemm_tile(g, &p, type, rows, vectors);
+    }
+    if (rows == 6 && end - p.row >= 5 && (end - p.row) % 2)
+        gemm_tile(g, &p, type, 5, vectors);
+    while (rows > 4 && end - p.row >= 4)
+        gemm_tile(g, &p, type, 4, vectors);
+    if (end - p.row >= 2)
+        gemm_tile(g, &p, type, 2, vectors);
+    if (p.row < end)
+        gemm_tile(g, &p, type, 1, vectors);
+}
+
+INLINE int most_vectors(cvy_dtype_t type)
+{
+    return type == CVY_F32 ? widest_panel(PANEL_VECTORS) : PANEL_VECTORS;
+}
+
+/* Defines a cvy_gemm_fn. Dense tiles are a function apart, where they have all the registers. */
+#define DEFINE_GEMM(name, type)                                                                    \
+    static __attribute__((noinline)) void name##_dense(const cvy_gemm_t *g, progress_t *progress)  \
+    {                                                                                              \
+        WITH_CONSTANT_VECTORS(g->columns / LANES, most_vectors(type), dense_tiles, g, type,        \
+                              progress);                                                           \
+    }                                                                                              \
+                                                                                                   \
+    static void name(const cvy_gemm_t *g)                                                          \
+    {                                                                                              \
+        WITH_CONSTANT_VECTORS((g->columns + LANES - 1) / LANES, most_vectors(type), gemm_rows, g,  \
+                              type, name##_dense);                                                 \
+    }
 
 #endif

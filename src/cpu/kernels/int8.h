@@ -4,19 +4,19 @@
 
 #include "cpu/kernels/gemm.h"
 
-static void gemm_u8(const cvy_gemm_t *g)
-{
-    gemm(g, CVY_U8);
-}
+DEFINE_GEMM(gemm_s8, CVY_S8)
 
-static void gemm_s8(const cvy_gemm_t *g)
-{
-    gemm(g, CVY_S8);
-}
-
+#ifdef SHIFTED
+DEFINE_GEMM(gemm_u8, CVY_U8)
 #define INT8_KERNELS                                                                               \
     {                                                                                              \
-        gemm_u8, gemm_s8, SHIFTED                                                                  \
+        gemm_u8, gemm_s8, CVY_UNIT_INT8, SHIFTED                                                   \
     }
+#else
+#define INT8_KERNELS                                                                               \
+    {                                                                                              \
+        gemm_s8, gemm_s8, CVY_UNIT_S16, CVY_UNDEF                                                  \
+    }
+#endif
 
 #endif

@@ -6,22 +6,32 @@
 
 #include "cpu/kernels/multiply.h"
 
-enum { STRIP = 8, WIDEST = 7, GRADIENT_TAPS = 9 };
+enum { STRIP = 8, WIDEST = 7 };
 
 /* What a kernel is compiled for. Width 1 takes any kernel and stride, tap by tap. */
 typedef struct {
     cvy_dtype_t type;
     bool permutes;
     int width, stride;
+    bool gradient; /* the strip holds dst, and the weights are the sums */
 } variant_t;
+
+/* A row of taps, or with width 1 a tap, that is inside the input along D and H. */
+typedef struct {
+    int64_t src;
+    int32_t weights, kw;
+} line_t;
 
 typedef struct {
     const char *src;
     char *dst;
-    cvy_range_t taps[2]; /* along D and H */
     int outputs;
-    const uint32_t *inside; /* for each first tap along W, the columns that exist */
+    int64_t step; /* between columns */
+    int64_t block_bytes;
     vu first_inputs;
+    const line_t *lines_end;
+    line_t lines[CVY_MAX_LANEWISE_TAPS];
+    uint32_t inside[CVY_MAX_LANEWISE_TAPS]; /* for each kw, the columns that exist */
 } strip_t;
 
 /* Each lane's first input channel. */
@@ -35,12 +45,13 @@ INLINE vu first_inputs(const cvy_lanewise_t *job)
     return vu_load(inputs, LANES);
 }
 
-INLINE void multiply_row(sum_t sums[STRIP], variant_t v, const char *src, int64_t step, int n,
-                         uint32_t inside, vu inputs, const vu weights[WIDEST])
+/* One line's products: sums[output] += x * factors[tap], or for a gradient the other way round. */
+INLINE void multiply_line(sum_t *sums, const vu *factors, variant_t v, const char *src,
+                          int64_t step, int n, uint32_t inside, vu inputs)
 {
     UNROLL
     for (int i = 0; i < (STRIP - 1) * v.stride + v.width; i++, src += step) {
-        if (__builtin_expect(!(inside >> i & 1), 0))
+        if (__builtin_expect((inside & 1U << i) == 0, 0))
             continue;
 
         const vu x = v.permutes ? vu_permute(vu_load(src, n), inputs) : vu_load(src, n);
@@ -50,188 +61,226 @@ INLINE void multiply_row(sum_t sums[STRIP], variant_t v, const char *src, int64_
             const int o = (i - t) / v.stride;
 
             if (i >= t && (i - t) % v.stride == 0 && o < STRIP)
-                multiply_add(&sums[o], x, weights[t], v.type);
+                multiply_add(&sums[v.gradient ? t : o], x, factors[v.gradient ? o : t], v.type);
         }
     }
 }
 
-INLINE void lanewise_block(const cvy_lanewise_t *job, variant_t v, const strip_t *strip,
-                           int64_t group, const char *weights)
+INLINE void prefetch_strip(const char *first, int64_t step, int count)
+{
+    UNROLL
+    for (int i = 0; i < count; i++)
+        __builtin_prefetch(first + i * step, 0, 2);
+}
+
+/* What the strip below this one will be the first to touch. */
+INLINE void prefetch_below(const cvy_lanewise_t *job, const char *src, const char *dst, int stride)
 {
     const cvy_steps_t *steps = job->src_steps;
-    const int ic = v.permutes ? job->ic : 1, oc = v.permutes ? job->oc : 1;
-    const int groups = (int)min64(job->block_groups, job->groups - group);
-    const int64_t width = v.width > 1 ? v.width : job->axis[2].kernel;
-    const int64_t step = v.width > 1 ? steps->tap[2] : steps->output[3];
+
+    src += (job->axis[1].kernel - 1) * steps->tap[1] + job->axis[2].kernel / 2 * steps->tap[2] +
+           steps->output[2];
+    for (int i = 0; i < stride; i++)
+        prefetch_strip(src - i * steps->tap[1], steps->output[3] / stride, STRIP * stride);
+    prefetch_strip(dst + job->dst_steps[2], job->dst_steps[3], STRIP);
+}
+
+/* One vector of groups of a strip. */
+typedef struct {
+    const char *src;
+    char *dst, *weights;
+    int ic;
+    int64_t channel; /* the first output */
+    int inputs, outputs;
+} block_t;
+
+INLINE void forward_block(const cvy_lanewise_t *job, const strip_t *strip, block_t b, variant_t v)
+{
     const vu zero_points = v.type == CVY_S32 && job->weights_zero_points
-                               ? vu_load(job->weights_zero_points + group * oc, groups * oc)
+                               ? vu_load(job->weights_zero_points + b.channel, b.outputs)
                                : vu_set(0);
     sum_t sums[STRIP];
 
-    UNROLL
-    for (int o = 0; o < STRIP; o++)
-        clear(&sums[o]);
-    for (int64_t kd = strip->taps[0].first; kd < range_end(strip->taps[0]); kd++) {
-        const int64_t first = strip->taps[1].first;
-        const char *w = weights + (kd * job->axis[1].kernel + first) * width * ic * VECTOR_BYTES;
-        const char *src =
-            strip->src + group * ic * CVY_UNIT_BYTES + kd * steps->tap[0] + first * steps->tap[1];
-
-        for (int64_t kh = 0; kh < strip->taps[1].count; kh++, src += steps->tap[1]) {
-            for (int64_t kw = 0; kw < width; kw += v.width, w += v.width * ic * VECTOR_BYTES) {
-                for (int c = 0; c < ic; c++) {
-                    vu row[WIDEST];
-
-                    UNROLL
-                    for (int t = 0; t < v.width; t++)
-                        row[t] = vu_load(w + (t * ic + c) * VECTOR_BYTES, LANES) - zero_points;
-                    multiply_row(sums, v, src + kw * steps->tap[2], step, groups * ic,
-                                 strip->inside[kw], strip->first_inputs + c, row);
-                }
-            }
-        }
-    }
-
-    const fused_vectors_t fused = load_fused(&job->fused, group * oc, groups * oc);
-    const int64_t dst_step = job->dst_steps[3];
-    char *dst = strip->dst + group * oc * CVY_UNIT_BYTES;
-
-    UNROLL
-    for (int o = 0; o < STRIP; o++, dst += dst_step)
-        if (o < strip->outputs)
-            vu_store(dst, apply_fused(sum_units(&sums[o], v.type), &fused, v.type), groups * oc);
-}
-
-INLINE void find_columns(uint32_t *inside, const cvy_axis_t *a, variant_t v, int64_t first,
-                         int outputs)
-{
-    for (int64_t kw = 0; kw < a->kernel; kw += v.width) {
-        const int64_t start = first * a->stride + kw * a->spacing - a->pad;
-        const cvy_range_t columns = range_inside(start, v.width > 1 ? a->spacing : a->stride,
-                                                 (outputs - 1) * v.stride + v.width, a->in);
-
-        inside[kw] = ((1U << columns.count) - 1) << columns.first;
-    }
-}
-
-INLINE void lanewise_box(const cvy_lanewise_t *job, variant_t v)
-{
-    const cvy_box_t *box = job->box;
-    const cvy_axis_t *axis = job->axis;
-    const int64_t block_bytes =
-        axis[0].kernel * axis[1].kernel * axis[2].kernel * job->ic * VECTOR_BYTES;
-    uint32_t inside[CVY_MAX_LANEWISE_WIDTH];
-    strip_t strip = {.inside = inside, .first_inputs = v.permutes ? first_inputs(job) : vu_set(0)};
-    int64_t at[CVY_BOX_AXES] = {0};
-
-    for (; at[3] < box->axis[3].count; at[3] += STRIP) {
-        strip.outputs = (int)min64(STRIP, box->axis[3].count - at[3]);
-        find_columns(inside, &axis[2], v, box->axis[3].first + at[3], strip.outputs);
-        do {
-            const char *weights = job->weights;
-
-            strip.src = job->src + offset_at(at, job->src_steps->output);
-            strip.dst = job->dst + offset_at(at, job->dst_steps);
-            strip.taps[0] = taps_inside(&axis[0], box->axis[1].first + at[1]);
-            strip.taps[1] = taps_inside(&axis[1], box->axis[2].first + at[2]);
-            for (int64_t g = 0; g < job->groups; g += job->block_groups, weights += block_bytes)
-                lanewise_block(job, v, &strip, g, weights);
-        } while (box_step(box, at, 2));
-    }
-}
-
-INLINE void lanewise_as(const cvy_lanewise_t *job, cvy_dtype_t type)
-{
-    const cvy_axis_t *w = &job->axis[2];
-    const bool permutes = job->ic > 1 || job->oc > 1;
-    const bool slides = w->spacing == 1 && w->stride <= 2 &&
-                        job->src_steps->output[3] == w->stride * job->src_steps->tap[2];
-    const int64_t width = slides ? w->kernel : 1;
-
-    if (permutes && width == 3 && w->stride == 1)
-        lanewise_box(job, (variant_t){type, true, 3, 1});
-    else if (permutes)
-        lanewise_box(job, (variant_t){type, true, 1, 1});
-    else if (width == 3 && w->stride == 1)
-        lanewise_box(job, (variant_t){type, false, 3, 1});
-    else if (width == 3)
-        lanewise_box(job, (variant_t){type, false, 3, 2});
-    else if (width == 5 && w->stride == 1)
-        lanewise_box(job, (variant_t){type, false, 5, 1});
-    else if (width == 5)
-        lanewise_box(job, (variant_t){type, false, 5, 2});
-    else if (width == 7 && w->stride == 1)
-        lanewise_box(job, (variant_t){type, false, 7, 1});
-    else
-        lanewise_box(job, (variant_t){type, false, 1, 1});
-}
-
-static void lanewise(const cvy_lanewise_t *job, cvy_unit_t unit)
-{
-    if (unit == CVY_UNIT_F32)
-        lanewise_as(job, CVY_F32);
-    else
-        lanewise_as(job, CVY_S32);
-}
-
-/* The sums over the box for GRADIENT_TAPS taps of one input channel of one block. */
-INLINE void gradient_sums(vf sums[GRADIENT_TAPS], const cvy_lanewise_t *job, int64_t group,
-                          const int64_t offsets[GRADIENT_TAPS], bool permutes, vu inputs)
-{
-    const int groups = (int)min64(job->block_groups, job->groups - group);
-    int64_t at[CVY_BOX_AXES] = {0};
-
-    do {
-        const char *src = job->src + offset_at(at, job->src_steps->output);
-        const char *dst = job->dst + offset_at(at, job->dst_steps);
-
-        src += group * job->ic * CVY_UNIT_BYTES;
-        dst += group * job->oc * CVY_UNIT_BYTES;
-        for (int64_t i = 0; i < job->box->axis[3].count; i++) {
-            const vf gradient = (vf)vu_load(dst, groups * job->oc);
+    start_sums(sums, STRIP, load_bias(&job->fused, b.channel, b.outputs));
+    for (const line_t *line = strip->lines; line < strip->lines_end; line++) {
+        for (int c = 0; c < b.ic; c++) {
+            const char *w = b.weights + line->weights + c * VECTOR_BYTES;
+            vu taps[WIDEST];
 
             UNROLL
-            for (int t = 0; t < GRADIENT_TAPS; t++) {
-                const vu x = vu_load(src + offsets[t], groups * job->ic);
-
-                sums[t] = vf_fma((vf)(permutes ? vu_permute(x, inputs) : x), gradient, sums[t]);
-            }
-            src += job->src_steps->output[3];
-            dst += job->dst_steps[3];
+            for (int t = 0; t < v.width; t++)
+                taps[t] = vu_load(w + t * b.ic * VECTOR_BYTES, LANES) - zero_points;
+            multiply_line(sums, taps, v, b.src + line->src, strip->step, b.inputs,
+                          strip->inside[line->kw], strip->first_inputs + c);
         }
-    } while (box_step(job->box, at, 2));
+    }
+    clamp_sums(sums, STRIP, &job->fused, v.type);
+
+    const int64_t dst_step = job->dst_steps[3];
+    const int outputs = strip->outputs;
+
+    UNROLL
+    for (int o = 0; o < STRIP; o++, b.dst += dst_step)
+        if (o < outputs)
+            vu_store(b.dst, sum_units(&sums[o], v.type), b.outputs);
 }
 
-static void lanewise_gradient(const cvy_lanewise_t *job)
+INLINE void gradient_block(const cvy_lanewise_t *job, const strip_t *strip, block_t b, variant_t v)
 {
-    const cvy_axis_t *axis = job->axis;
-    const cvy_box_t kernel = {
-        {{0, 1}, {0, axis[0].kernel}, {0, axis[1].kernel}, {0, axis[2].kernel}}};
-    const int64_t taps = box_size(&kernel), *step = job->src_steps->tap;
-    const vu inputs = first_inputs(job);
-    int64_t k[CVY_BOX_AXES] = {0};
+    vu dst[STRIP];
 
-    for (int64_t tap = 0; tap < taps; tap += GRADIENT_TAPS) {
-        int64_t offsets[GRADIENT_TAPS]; /* past the last tap they start over, and are dropped */
-        vf *weights = (vf *)job->weights + tap * job->ic;
+    UNROLL
+    for (int o = 0; o < STRIP; o++, b.dst += job->dst_steps[3])
+        dst[o] = o < strip->outputs ? vu_load(b.dst, b.outputs) : vu_set(0);
+    for (const line_t *line = strip->lines; line < strip->lines_end; line++) {
+        for (int c = 0; c < b.ic; c++) {
+            vf *w = (vf *)(b.weights + line->weights) + c;
+            sum_t sums[WIDEST];
 
-        for (int t = 0; t < GRADIENT_TAPS; t++, box_step(&kernel, k, 3))
-            offsets[t] = k[1] * step[0] + k[2] * step[1] + k[3] * step[2];
-        for (int64_t g = 0; g < job->groups; g += job->block_groups, weights += taps * job->ic) {
-            for (int c = 0; c < job->ic; c++) {
-                vf sums[GRADIENT_TAPS] = {0};
+            start_sums(sums, v.width, vu_set(0));
+            multiply_line(sums, dst, v, b.src + line->src, strip->step, b.inputs,
+                          strip->inside[line->kw], strip->first_inputs + c);
+            UNROLL
+            for (int t = 0; t < v.width; t++)
+                w[t * b.ic] += sums[t].real;
+        }
+    }
+}
 
-                if (job->ic > 1 || job->oc > 1)
-                    gradient_sums(sums, job, g, offsets, true, inputs + c);
-                else
-                    gradient_sums(sums, job, g, offsets, false, inputs);
-                UNROLL
-                for (int t = 0; t < GRADIENT_TAPS; t++)
-                    if (tap + t < taps)
-                        weights[t * job->ic + c] += sums[t];
+/* `fewest` is the smaller of the block's inputs and outputs. */
+INLINE void run_block(const cvy_lanewise_t *job, const strip_t *strip, block_t b, variant_t v,
+                      int fewest)
+{
+    if (__builtin_constant_p(fewest))
+        b.inputs = b.outputs = fewest;
+    if (v.gradient)
+        gradient_block(job, strip, b, v);
+    else
+        forward_block(job, strip, b, v);
+}
+
+INLINE void lanewise_strip(const cvy_lanewise_t *job, const strip_t *strip, variant_t v)
+{
+    const int ic = v.permutes ? job->ic : 1, oc = v.permutes ? job->oc : 1;
+    const int64_t block_groups = v.permutes ? job->block_groups : LANES;
+    char *weights = job->weights;
+
+    for (int64_t g = 0; g < job->groups; g += block_groups, weights += strip->block_bytes) {
+        const int groups = (int)min64(block_groups, job->groups - g);
+        const block_t block = {.src = strip->src + g * ic * CVY_UNIT_BYTES,
+                               .dst = strip->dst + g * oc * CVY_UNIT_BYTES,
+                               .weights = weights,
+                               .ic = ic,
+                               .channel = g * oc,
+                               .inputs = groups * ic,
+                               .outputs = groups * oc};
+
+        if (job->prefetches)
+            prefetch_below(job, block.src, block.dst, v.stride);
+        WITH_LANES((int)min64(block.inputs, block.outputs), run_block, job, strip, block, v);
+    }
+}
+
+/* X(permutes, width, stride), the general ones last. */
+#define VARIANTS(X)                                                                                \
+    X(0, 2, 1)                                                                                     \
+    X(0, 3, 1)                                                                                     \
+    X(0, 3, 2) X(0, 5, 1) X(0, 5, 2) X(0, 7, 1) X(1, 3, 1) X(1, 3, 2) X(0, 1, 1) X(1, 1, 1)
+
+#define DEFINE(permutes, width, stride)                                                            \
+    static void strip_##permutes##width##stride(const cvy_lanewise_t *job, const strip_t *strip)   \
+    {                                                                                              \
+        if (job->gradient)                                                                         \
+            lanewise_strip(job, strip, (variant_t){CVY_F32, permutes, width, stride, true});       \
+        else if (job->unit == CVY_UNIT_F32)                                                        \
+            lanewise_strip(job, strip, (variant_t){CVY_F32, permutes, width, stride, false});      \
+        else                                                                                       \
+            lanewise_strip(job, strip, (variant_t){CVY_S32, permutes, width, stride, false});      \
+    }
+VARIANTS(DEFINE)
+#undef DEFINE
+
+typedef struct {
+    bool permutes;
+    int width, stride;
+    void (*run)(const cvy_lanewise_t *job, const strip_t *strip);
+} strip_kernel_t;
+
+static const strip_kernel_t *choose_strip_kernel(const cvy_lanewise_t *job)
+{
+#define ENTRY(permutes, width, stride) {permutes, width, stride, strip_##permutes##width##stride},
+    static const strip_kernel_t kernels[] = {VARIANTS(ENTRY)};
+#undef ENTRY
+    const cvy_axis_t *w = &job->axis[2];
+    const bool slides =
+        w->spacing == 1 && job->src_steps->output[3] == w->stride * job->src_steps->tap[2];
+    const strip_kernel_t *k = kernels;
+
+    while (k->permutes != (job->ic > 1 || job->oc > 1) ||
+           (k->width > 1 && !(slides && k->width == w->kernel && k->stride == w->stride)))
+        k++;
+    return k;
+}
+
+static void list_lines(strip_t *strip, const cvy_lanewise_t *job, const cvy_range_t taps[2],
+                       int width)
+{
+    const int64_t *step = job->src_steps->tap, columns = job->axis[2].kernel;
+    line_t *line = strip->lines;
+
+    for (int64_t kd = taps[0].first; kd < range_end(taps[0]); kd++) {
+        for (int64_t kh = taps[1].first; kh < range_end(taps[1]); kh++) {
+            for (int32_t kw = 0; kw < columns; kw += width) {
+                const int64_t tap = (kd * job->axis[1].kernel + kh) * columns + kw;
+
+                *line++ = (line_t){kd * step[0] + kh * step[1] + kw * step[2],
+                                   (int32_t)(tap * job->ic * VECTOR_BYTES), kw};
             }
         }
     }
+    strip->lines_end = line;
+}
+
+INLINE void find_columns(strip_t *strip, const cvy_axis_t *a, const strip_kernel_t *k,
+                         int64_t first)
+{
+    const int64_t start = first * a->stride - a->pad;
+
+    if (k->width > 1)
+        strip->inside[0] =
+            bits_inside(start, 1, (strip->outputs - 1) * k->stride + k->width, a->in);
+    for (int64_t kw = 0; kw < a->kernel && k->width == 1; kw++)
+        strip->inside[kw] = bits_inside(start + kw * a->spacing, a->stride, strip->outputs, a->in);
+}
+
+static void lanewise(const cvy_lanewise_t *job)
+{
+    const strip_kernel_t *k = choose_strip_kernel(job);
+    const cvy_box_t *box = job->box;
+    const cvy_axis_t *axis = job->axis;
+    int64_t at[CVY_BOX_AXES] = {0};
+    cvy_range_t listed[2] = {{-1, 0}};
+    strip_t strip;
+
+    strip.step = k->width > 1 ? job->src_steps->tap[2] : job->src_steps->output[3];
+    strip.block_bytes = axis[0].kernel * axis[1].kernel * axis[2].kernel * job->ic * VECTOR_BYTES;
+    strip.first_inputs = k->permutes ? first_inputs(job) : vu_set(0);
+    do {
+        const cvy_range_t taps[] = {taps_inside(&axis[0], box->axis[1].first + at[1]),
+                                    taps_inside(&axis[1], box->axis[2].first + at[2])};
+
+        if (memcmp(taps, listed, sizeof taps) != 0)
+            list_lines(&strip, job, memcpy(listed, taps, sizeof taps), k->width);
+        strip.src = job->src + offset_at(at, job->src_steps->output);
+        strip.dst = job->dst + offset_at(at, job->dst_steps);
+        for (int64_t w = 0; w < box->axis[3].count; w += STRIP) {
+            strip.outputs = (int)min64(STRIP, box->axis[3].count - w);
+            find_columns(&strip, &axis[2], k, box->axis[3].first + w);
+            k->run(job, &strip);
+            strip.src += STRIP * job->src_steps->output[3];
+            strip.dst += STRIP * job->dst_steps[3];
+        }
+    } while (box_step(box, at, 2));
 }
 
 #endif

@@ -14,10 +14,13 @@ INLINE bool sums_floats(cvy_dtype_t type)
     return type == CVY_F32 || type == CVY_BF16;
 }
 
-INLINE void clear(sum_t *sum)
+INLINE void start_sums(sum_t *sums, int count, vu units)
 {
-    sum->real = vf_set(0.0F);
-    sum->whole = (vi)vu_set(0);
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        sums[i].real = (vf)units;
+        sums[i].whole = (vi)units;
+    }
 }
 
 INLINE void multiply_add(sum_t *sum, vu a, vu b, cvy_dtype_t type)
@@ -37,28 +40,32 @@ INLINE vu sum_units(const sum_t *sum, cvy_dtype_t type)
     return sums_floats(type) ? (vu)sum->real : (vu)sum->whole;
 }
 
-INLINE vu add_sums(vu a, vu b, cvy_dtype_t type)
+INLINE void add_units(sum_t *sum, vu x, cvy_dtype_t type)
 {
-    return sums_floats(type) ? (vu)((vf)a + (vf)b) : a + b;
+    if (sums_floats(type))
+        sum->real += (vf)x;
+    else
+        sum->whole = (vi)((vu)sum->whole + x);
 }
 
-/* cvy_fused_t, for one vector of columns. */
-typedef struct {
-    vu bias;
-    vf low, high;
-} fused_vectors_t;
-
-INLINE fused_vectors_t load_fused(const cvy_fused_t *fused, int64_t column, int n)
+INLINE vu load_bias(const cvy_fused_t *fused, int64_t column, int n)
 {
-    return (fused_vectors_t){fused->bias ? vu_load(fused->bias + column * CVY_UNIT_BYTES, n)
-                                         : vu_set(0),
-                             vf_set(fused->low), vf_set(fused->high)};
+    return fused->bias ? vu_load(fused->bias + column * CVY_UNIT_BYTES, n) : vu_set(0);
 }
 
-INLINE vu apply_fused(vu sum, const fused_vectors_t *fused, cvy_dtype_t type)
+/* Each bound takes a multiplier's slot, so it is left out where there is none. */
+INLINE void clamp_sums(sum_t *sums, int count, const cvy_fused_t *fused, cvy_dtype_t type)
 {
-    sum = add_sums(sum, fused->bias, type);
-    return sums_floats(type) ? (vu)vf_clamp((vf)sum, fused->low, fused->high) : sum;
+    if (sums_floats(type) && fused->low > -INFINITY) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i].real = vf_max(vf_set(fused->low), sums[i].real);
+    }
+    if (sums_floats(type) && fused->high < INFINITY) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i].real = vf_min(vf_set(fused->high), sums[i].real);
+    }
 }
 
 #endif

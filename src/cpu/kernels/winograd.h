@@ -79,37 +79,46 @@ INLINE cvy_patch_t transformed_last(const cvy_patch_t *p)
                          p->channels};
 }
 
-INLINE void to_points(cvy_patch_t p, char *points, int64_t step, int rows, bool evaluates)
+INLINE void to_points(const cvy_patch_t *p, char *to, int64_t step, int rows, bool evaluates,
+                      bool whole, int n)
 {
-    for (int64_t c = 0; c < p.channels;
-         c += LANES, p.data += VECTOR_BYTES, points += VECTOR_BYTES) {
-        const int n = lanes_left(p.channels, c);
-        const char *column = p.data;
-        char *to = points;
-        vf grid[CVY_POINTS][CVY_POINTS];
+    const char *column = p->data;
+    vf grid[CVY_POINTS][CVY_POINTS];
+
+    UNROLL
+    for (int j = 0; j < CVY_POINTS; j++, column += p->step[1]) {
+        const unsigned inside = p->inside[1] >> j & 1 ? p->inside[0] : 0;
 
         UNROLL
-        for (int j = 0; j < CVY_POINTS; j++, column += p.step[1]) {
-            const unsigned inside = p.inside[1] >> j & 1 ? p.inside[0] : 0;
-
-            UNROLL
-            for (int i = 0; i < rows; i++)
-                grid[j][i] = __builtin_expect(inside >> i & 1, 1)
-                                 ? (vf)vu_load(column + i * p.step[0], n)
-                                 : vf_set(0.0F);
-            if (rows > 1)
-                forward_axis(grid[j], p.size[0], evaluates);
-        }
-        UNROLL
-        for (int i = 0; i < rows; i++) {
-            vf row[] = {grid[0][i], grid[1][i], grid[2][i], grid[3][i], grid[4][i], grid[5][i]};
-
-            forward_axis(row, p.size[1], evaluates);
-            UNROLL
-            for (int j = 0; j < CVY_POINTS; j++, to += step)
-                vu_store(to, (vu)row[j], LANES);
-        }
+        for (int i = 0; i < rows; i++)
+            grid[j][i] = whole || __builtin_expect(inside >> i & 1, 1)
+                             ? (vf)vu_load(column + i * p->step[0], n)
+                             : vf_set(0.0F);
+        if (rows > 1)
+            forward_axis(grid[j], p->size[0], evaluates);
     }
+    UNROLL
+    for (int i = 0; i < rows; i++) {
+        vf row[] = {grid[0][i], grid[1][i], grid[2][i], grid[3][i], grid[4][i], grid[5][i]};
+
+        forward_axis(row, p->size[1], evaluates);
+        UNROLL
+        for (int j = 0; j < CVY_POINTS; j++, to += step)
+            vu_store(to, (vu)row[j], LANES);
+    }
+}
+
+INLINE void transform_channels(cvy_patch_t p, char *points, int64_t step, int rows, bool evaluates)
+{
+    const bool whole =
+        !evaluates && p.inside[0] == (1U << rows) - 1 && p.inside[1] == (1U << CVY_POINTS) - 1;
+    int64_t c = 0;
+
+    for (; whole && c + LANES <= p.channels; c += LANES, p.data += VECTOR_BYTES)
+        to_points(&p, points + c * CVY_UNIT_BYTES, step, rows, evaluates, true, LANES);
+    for (; c < p.channels; c += LANES, p.data += VECTOR_BYTES)
+        WITH_LANES(lanes_left(p.channels, c), to_points, &p, points + c * CVY_UNIT_BYTES, step,
+                   rows, evaluates, false);
 }
 
 INLINE void transform(const cvy_patch_t *patch, char *points, int64_t step, bool evaluates)
@@ -117,9 +126,9 @@ INLINE void transform(const cvy_patch_t *patch, char *points, int64_t step, bool
     const cvy_patch_t p = transformed_last(patch);
 
     if (p.size[0] > 1)
-        to_points(p, points, step, CVY_POINTS, evaluates);
+        transform_channels(p, points, step, CVY_POINTS, evaluates);
     else
-        to_points(p, points, step, 1, evaluates);
+        transform_channels(p, points, step, 1, evaluates);
 }
 
 static void spread(const cvy_patch_t *patch, char *points, int64_t step)
@@ -132,42 +141,45 @@ static void evaluate(const cvy_patch_t *patch, char *points, int64_t step)
     transform(patch, points, step, true);
 }
 
-INLINE void from_points(cvy_patch_t p, const char *points, int64_t step, const cvy_fused_t *fused,
-                        int rows, int columns)
+INLINE void from_points(const cvy_patch_t *p, const char *from, int64_t step,
+                        const cvy_fused_t *fused, int64_t channel, int rows, int columns, int n)
 {
+    const vf low = vf_set(fused->low), high = vf_set(fused->high);
     const int point_rows = rows > 1 ? CVY_POINTS : 1;
+    vf grid[CVY_POINTS][CVY_POINTS] = {0};
 
-    for (int64_t c = 0; c < p.channels;
-         c += LANES, p.data += VECTOR_BYTES, points += VECTOR_BYTES) {
-        const int n = lanes_left(p.channels, c);
-        const char *from = points;
-        vf grid[CVY_POINTS][CVY_POINTS] = {0};
-
+    UNROLL
+    for (int i = 0; i < point_rows; i++) {
         UNROLL
-        for (int i = 0; i < point_rows; i++) {
-            UNROLL
-            for (int j = 0; j < CVY_POINTS; j++, from += step)
-                grid[i][j] = (vf)vu_load(from, n);
-            reduce_axis(grid[i], columns);
-        }
-
-        const fused_vectors_t v = load_fused(fused, c, n);
-
-        UNROLL
-        for (int j = 0; j < CVY_POINTS - 1; j++) {
-            vf column[] = {grid[0][j], grid[1][j], grid[2][j], grid[3][j], grid[4][j], grid[5][j]};
-
-            if (j >= columns || !(p.inside[1] >> j & 1))
-                continue;
-            if (rows > 1)
-                reduce_axis(column, rows);
-            UNROLL
-            for (int i = 0; i < CVY_POINTS - 1; i++)
-                if (i < rows && p.inside[0] >> i & 1)
-                    vu_store(p.data + i * p.step[0] + j * p.step[1],
-                             apply_fused((vu)column[i], &v, CVY_F32), n);
-        }
+        for (int j = 0; j < CVY_POINTS; j++, from += step)
+            grid[i][j] = (vf)vu_load(from, n);
+        reduce_axis(grid[i], columns);
     }
+
+    const vf bias = (vf)load_bias(fused, channel, n);
+
+    UNROLL
+    for (int j = 0; j < CVY_POINTS - 1; j++) {
+        vf column[] = {grid[0][j], grid[1][j], grid[2][j], grid[3][j], grid[4][j], grid[5][j]};
+
+        if (j >= columns || !(p->inside[1] >> j & 1))
+            continue;
+        if (rows > 1)
+            reduce_axis(column, rows);
+        UNROLL
+        for (int i = 0; i < CVY_POINTS - 1; i++)
+            if (i < rows && p->inside[0] >> i & 1)
+                vu_store(p->data + i * p->step[0] + j * p->step[1],
+                         (vu)vf_clamp(column[i] + bias, low, high), n);
+    }
+}
+
+INLINE void reduce_channels(cvy_patch_t p, const char *points, int64_t step,
+                            const cvy_fused_t *fused, int rows, int columns)
+{
+    for (int64_t c = 0; c < p.channels; c += LANES, p.data += VECTOR_BYTES)
+        WITH_LANES(lanes_left(p.channels, c), from_points, &p, points + c * CVY_UNIT_BYTES, step,
+                   fused, c, rows, columns);
 }
 
 static void reduce(const cvy_patch_t *patch, const char *points, int64_t step,
@@ -176,11 +188,11 @@ static void reduce(const cvy_patch_t *patch, const char *points, int64_t step,
     const cvy_patch_t p = transformed_last(patch);
 
     if (p.size[0] == 4 && p.size[1] == 4)
-        from_points(p, points, step, fused, 4, 4);
+        reduce_channels(p, points, step, fused, 4, 4);
     else if (p.size[0] > 1)
-        from_points(p, points, step, fused, p.size[0], p.size[1]);
+        reduce_channels(p, points, step, fused, p.size[0], p.size[1]);
     else
-        from_points(p, points, step, fused, 1, p.size[1]);
+        reduce_channels(p, points, step, fused, 1, p.size[1]);
 }
 
 #endif

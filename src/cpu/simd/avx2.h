@@ -52,6 +52,31 @@ INLINE vu vu_zip(vu a, vu b, bool upper)
                       : _mm256_permute2f128_ps(even, odd, 0x20));
 }
 
+/* Only the last round crosses the halves of a vector, which is slow. */
+#define HAS_TRANSPOSE
+INLINE void vu_transpose(vu rows[LANES])
+{
+    vf pairs[LANES], fours[LANES];
+
+    UNROLL
+    for (int i = 0; i < LANES; i += 2) {
+        pairs[i] = _mm256_unpacklo_ps((vf)rows[i], (vf)rows[i + 1]);
+        pairs[i + 1] = _mm256_unpackhi_ps((vf)rows[i], (vf)rows[i + 1]);
+    }
+    UNROLL
+    for (int i = 0; i < LANES; i += 2) {
+        const int first = i / 4 * 4 + i / 2 % 2;
+
+        fours[i] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0x44);
+        fours[i + 1] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xee);
+    }
+    UNROLL
+    for (int i = 0; i < LANES / 2; i++) {
+        rows[i] = (vu)_mm256_permute2f128_ps(fours[i], fours[i + 4], 0x20);
+        rows[i + 4] = (vu)_mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
+    }
+}
+
 INLINE __m256i first_lanes(int n)
 {
     return (__m256i)((vi){0, 1, 2, 3, 4, 5, 6, 7} < n);
@@ -64,14 +89,16 @@ INLINE vu vu_load(const void *p, int n)
     return (vu)_mm256_maskload_ps(p, first_lanes(n));
 }
 
+INLINE vu vu_load_bytes(const void *p, int bytes)
+{
+    return bytes % CVY_UNIT_BYTES ? load_partial(p, bytes) : vu_load(p, bytes / CVY_UNIT_BYTES);
+}
+
 INLINE __m128i load_narrow(const void *p, int n, int size)
 {
-    __m128i x = {0};
-
     if (n == LANES)
         return size == 1 ? _mm_loadl_epi64(p) : _mm_loadu_si128(p);
-    copy_partial(&x, p, n * size);
-    return x;
+    return _mm256_castsi256_si128((__m256i)vu_load_bytes(p, n * size));
 }
 
 INLINE vu vu_load_u16(const void *p, int n)
@@ -94,6 +121,8 @@ INLINE void vu_store(void *p, vu x, int n)
 {
     if (n == LANES)
         _mm256_storeu_ps(p, (vf)x);
+    else if (n == LANES / 2)
+        _mm_storeu_ps(p, _mm256_castps256_ps128((vf)x));
     else
         _mm256_maskstore_ps(p, first_lanes(n), (vf)x);
 }
@@ -104,25 +133,31 @@ INLINE __m128i narrow(vu x)
                             _mm256_extracti128_si256((__m256i)x, 1));
 }
 
+INLINE void store_narrow(void *p, __m128i x, int n, int size)
+{
+    if (n != LANES)
+        store_partial(p, (vu)_mm256_castsi128_si256(x), n * size);
+    else if (size == 1)
+        _mm_storel_epi64(p, x);
+    else
+        _mm_storeu_si128(p, x);
+}
+
 INLINE void vu_store_u16(void *p, vu x, int n)
 {
-    const __m128i halves = narrow(x);
-
-    copy_lanes(p, &halves, n, 2);
+    store_narrow(p, narrow(x), n, 2);
 }
 
 INLINE void vu_store_u8(void *p, vu x, int n)
 {
-    const __m128i halves = narrow(x & 0xff), bytes = _mm_packus_epi16(halves, halves);
+    const __m128i halves = narrow(x & 0xff);
 
-    copy_lanes(p, &bytes, n, 1);
+    store_narrow(p, _mm_packus_epi16(halves, halves), n, 1);
 }
 
 INLINE void vf_store_f16(void *p, vf x, int n)
 {
-    const __m128i halves = _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
-
-    copy_lanes(p, &halves, n, 2);
+    store_narrow(p, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT), n, 2);
 }
 
 INLINE vu vu_dot_s16(vi16 a, vi16 b)

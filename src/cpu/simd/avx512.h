@@ -7,6 +7,8 @@
 enum { LANES = 16, REGISTERS = 32 };
 #include "cpu/simd/types.h"
 
+#define HAS_MASKS
+
 INLINE vf vf_fma(vf a, vf b, vf c)
 {
     return _mm512_fmadd_ps(a, b, c);

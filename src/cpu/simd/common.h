@@ -7,12 +7,24 @@ INLINE int lanes_left(int64_t count, int64_t done)
     return count - done < LANES ? (int)(count - done) : LANES;
 }
 
-INLINE vu vu_broadcast(const void *p)
+/* Calls function(arguments, n). Where parts of vectors cost more, whole ones get code of their own.
+ */
+#ifdef HAS_MASKS
+#define WITH_LANES(n, function, ...) function(__VA_ARGS__, n)
+#else
+#define WITH_LANES(n, function, ...)                                                               \
+    (__builtin_expect((n) == LANES, 1) ? function(__VA_ARGS__, LANES) : function(__VA_ARGS__, n))
+#endif
+
+/* A float is loaded as one, which lets AVX-512 broadcast it within a multiply-add. */
+INLINE vu vu_broadcast(const void *p, cvy_dtype_t dtype)
 {
     uint32_t unit;
+    float real;
 
     memcpy(&unit, p, sizeof unit);
-    return vu_set(unit);
+    memcpy(&real, p, sizeof real);
+    return dtype == CVY_F32 ? (vu)vf_set(real) : vu_set(unit);
 }
 
 INLINE vf vf_clamp(vf x, vf low, vf high)
@@ -37,6 +49,24 @@ INLINE vu vu_load_as_s32(const void *p, cvy_dtype_t dtype, int n)
     const vu x = vu_load_elements(p, element_bytes(dtype), n);
 
     return dtype == CVY_S8 ? (vu)((vi)(x << 24) >> 24) : x;
+}
+
+/* Each lane's two lowest bytes, as its halves. */
+INLINE vu vu_widen_pairs(vu pairs, cvy_dtype_t dtype)
+{
+    const vu16 halves = (vu16)((pairs | pairs << 8) & 0x00ff00ff);
+
+    return dtype == CVY_S8 ? (vu)((vi16)(halves << 8) >> 8) : (vu)halves;
+}
+
+/* `count` bytes, up to two for each lane. */
+INLINE vu vu_load_as_s16(const void *p, cvy_dtype_t dtype, int count)
+{
+    vu pairs = count > 1 ? vu_load_u16(p, count / 2) : vu_set(0);
+
+    if (count % 2)
+        pairs[count / 2] = ((const uint8_t *)p)[count - 1];
+    return vu_widen_pairs(pairs, dtype);
 }
 
 INLINE vf vf_load_as(const void *p, cvy_dtype_t dtype, int n)
@@ -76,6 +106,7 @@ INLINE void vf_store_as(void *p, cvy_dtype_t dtype, vf x, int n)
     }
 }
 
+#ifndef HAS_TRANSPOSE
 INLINE void vu_transpose(vu rows[LANES])
 {
     UNROLL
@@ -90,6 +121,7 @@ INLINE void vu_transpose(vu rows[LANES])
             rows[i] = zipped[i];
     }
 }
+#endif
 
 /* vu_dot_int8 adds the four products of each lane's bytes. b is s8, plus 128 if a is SHIFTED. */
 #if defined HAS_DOT_U8_S8
@@ -105,17 +137,11 @@ INLINE vu vu_dot_int8(vu sum, vu a, vu b, cvy_dtype_t a_type)
     return vu_dot_same_sign(sum, a, a_type == CVY_U8 ? b ^ 0x80808080 : b, a_type == CVY_S8);
 }
 #else
-#define SHIFTED CVY_UNDEF
-INLINE vi16 odd_bytes(vu16 x, cvy_dtype_t dtype)
-{
-    return dtype == CVY_S8 ? (vi16)x >> 8 : (vi16)(x >> 8);
-}
-
-/* Through 16 bits: x86's pmaddubsw would saturate. */
+/* Without either, a lane holds two channels of 16 bits: x86's pmaddubsw would saturate. */
 INLINE vu vu_dot_int8(vu sum, vu a, vu b, cvy_dtype_t a_type)
 {
-    return sum + vu_dot_s16(odd_bytes((vu16)a << 8, a_type), odd_bytes((vu16)b << 8, CVY_S8)) +
-           vu_dot_s16(odd_bytes((vu16)a, a_type), odd_bytes((vu16)b, CVY_S8));
+    (void)a_type;
+    return sum + vu_dot_s16((vi16)a, (vi16)b);
 }
 #endif
 

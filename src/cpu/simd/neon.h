@@ -59,7 +59,7 @@ INLINE void vf_store_f16(void *p, vf x, int n)
 INLINE vu vu_dot_same_sign(vu sum, vu a, vu b, bool is_signed)
 {
     return is_signed ? (vu)vdotq_s32((vi)sum, (int8x16_t)a, (int8x16_t)b)
-                     : vdotq_u32(sum, (uint8x16_t)a, (uint8x16_t)b);
+                     : (vu)vdotq_u32(sum, (uint8x16_t)a, (uint8x16_t)b);
 }
 #endif
 

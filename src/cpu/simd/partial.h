@@ -3,29 +3,17 @@
 #define CVY_CPU_SIMD_PARTIAL_H
 
 /* Out of line, to keep the many unrolled tails small. */
-static __attribute__((noinline, cold)) void copy_partial(void *to, const void *from, int bytes)
+static __attribute__((noinline, cold)) vu load_partial(const void *p, int bytes)
 {
-    memcpy(to, from, bytes);
+    vu x = {0};
+
+    memcpy(&x, p, bytes);
+    return x;
 }
 
-INLINE void copy_lanes(void *to, const void *from, int n, int size)
+static __attribute__((noinline, cold)) void store_partial(void *p, vu x, int bytes)
 {
-    if (n == LANES)
-        memcpy(to, from, (size_t)LANES * size);
-    else
-        copy_partial(to, from, n * size);
-}
-
-INLINE vu vu_load_bytes(const void *p, int bytes)
-{
-    vu whole, part = {0};
-
-    if (bytes != VECTOR_BYTES) {
-        copy_partial(&part, p, bytes);
-        return part;
-    }
-    memcpy(&whole, p, sizeof whole);
-    return whole;
+    memcpy(p, &x, bytes);
 }
 
 #endif

@@ -2,80 +2,86 @@
 #ifndef CVY_CPU_SIMD_PORTABLE_H
 #define CVY_CPU_SIMD_PORTABLE_H
 
-#include "cpu/simd/partial.h"
+#if defined __SSE2__
+#include <emmintrin.h>
+#elif defined __aarch64__
+#include <arm_neon.h>
+#endif
 
-typedef uint16_t four_u16 __attribute__((vector_size(2 * LANES)));
-typedef uint8_t four_u8 __attribute__((vector_size(LANES)));
+#include "cpu/simd/partial.h"
 
 INLINE vu vu_zip(vu a, vu b, bool upper)
 {
     return upper ? (vu){a[2], b[2], a[3], b[3]} : (vu){a[0], b[0], a[1], b[1]};
 }
 
-/* Lane by lane rather than by a call, which would spill a kernel's sums. */
-INLINE vu vu_load(const void *p, int n)
+INLINE vu vu_load_bytes(const void *p, int bytes)
 {
-    uint32_t units[LANES] = {0};
     vu x;
 
-    if (n == LANES) {
-        memcpy(&x, p, sizeof x);
-        return x;
-    }
-    UNROLL
-    for (int i = 0; i < LANES - 1; i++)
-        if (i < n)
-            memcpy(&units[i], (const char *)p + i * CVY_UNIT_BYTES, CVY_UNIT_BYTES);
-    return (vu){units[0], units[1], units[2], 0};
+    if (bytes != VECTOR_BYTES)
+        return load_partial(p, bytes);
+    memcpy(&x, p, sizeof x);
+    return x;
 }
 
-INLINE vu vu_load_u16(const void *p, int n)
+INLINE vu vu_load(const void *p, int n)
 {
-    four_u16 x = {0};
-
-    copy_lanes(&x, p, n, 2);
-    return __builtin_convertvector(x, vu);
-}
-
-INLINE vu vu_load_u8(const void *p, int n)
-{
-    four_u8 x = {0};
-
-    copy_lanes(&x, p, n, 1);
-    return __builtin_convertvector(x, vu);
+    return vu_load_bytes(p, n * CVY_UNIT_BYTES);
 }
 
 INLINE void vu_store(void *p, vu x, int n)
 {
-    if (n == LANES) {
+    if (n == LANES)
         memcpy(p, &x, sizeof x);
-    } else {
-        const vu part = x;
+    else
+        store_partial(p, x, n * CVY_UNIT_BYTES);
+}
 
-        copy_partial(p, &part, n * CVY_UNIT_BYTES);
+/* Whole vectors of narrow elements, as a vector type of their own. Parts go through a vu. */
+#define NARROW(element, name)                                                                      \
+    typedef element four_##name __attribute__((vector_size(LANES * sizeof(element))));             \
+                                                                                                   \
+    INLINE vu vu_load_##name(const void *p, int n)                                                 \
+    {                                                                                              \
+        four_##name x;                                                                             \
+                                                                                                   \
+        if (n == LANES) {                                                                          \
+            memcpy(&x, p, sizeof x);                                                               \
+        } else {                                                                                   \
+            const vu part = load_partial(p, n * (int)sizeof(element));                             \
+                                                                                                   \
+            memcpy(&x, &part, sizeof x);                                                           \
+        }                                                                                          \
+        return __builtin_convertvector(x, vu);                                                     \
+    }                                                                                              \
+                                                                                                   \
+    INLINE void vu_store_##name(void *p, vu x, int n)                                              \
+    {                                                                                              \
+        const four_##name narrow = __builtin_convertvector(x, four_##name);                        \
+                                                                                                   \
+        if (n == LANES) {                                                                          \
+            memcpy(p, &narrow, sizeof narrow);                                                     \
+        } else {                                                                                   \
+            memcpy(&x, &narrow, sizeof narrow);                                                    \
+            store_partial(p, x, n *(int)sizeof(element));                                          \
+        }                                                                                          \
     }
-}
 
-INLINE void vu_store_u16(void *p, vu x, int n)
-{
-    const four_u16 halves = __builtin_convertvector(x, four_u16);
+NARROW(uint16_t, u16)
+NARROW(uint8_t, u8)
 
-    copy_lanes(p, &halves, n, 2);
-}
-
-INLINE void vu_store_u8(void *p, vu x, int n)
-{
-    const four_u8 bytes = __builtin_convertvector(x, four_u8);
-
-    copy_lanes(p, &bytes, n, 1);
-}
-
-/* For products that fit in 16 bits, as those of bytes do. */
+/* Each lane's two products. */
 INLINE vu vu_dot_s16(vi16 a, vi16 b)
 {
-    const vu products = (vu)(a * b);
-
-    return (vu)(((vi)(products << 16) >> 16) + ((vi)products >> 16));
+#if defined __SSE2__
+    return (vu)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#elif defined __aarch64__
+    return (vu)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+#else
+    return (vu)(((vi)((vu)a << 16) >> 16) * ((vi)((vu)b << 16) >> 16) +
+                ((vi)a >> 16) * ((vi)b >> 16));
+#endif
 }
 
 #endif

@@ -2,7 +2,9 @@
 
 #include "cpu/kernels/gemm.h"
 
+DEFINE_GEMM(gemm_bf16, CVY_BF16)
+
 void cvy_gemm_avx512_bf16(const cvy_gemm_t *g)
 {
-    gemm(g, CVY_BF16);
+    gemm_bf16(g);
 }
