@@ -41,6 +41,17 @@ def test_a_first_call_may_be_captured():
         assert_close(y, expected)
 
 
+def test_a_layer_may_be_collected_during_a_capture():
+    x, w, expected = (each.cuda() for each in problem())
+    layer, old, graph = convoy.Conv(w), convoy.Conv(w), torch.cuda.CUDAGraph()
+    old(x)
+    with torch.cuda.graph(graph):
+        y = layer(x)
+        del old
+    graph.replay()
+    assert_close(y, expected)
+
+
 def test_an_accelerated_model_in_a_graph():
     model = timm.create_model("resnet18", zero_init_last=False).eval().cuda().half()
     fast, graph = accelerate(model), torch.cuda.CUDAGraph()
