@@ -171,7 +171,8 @@ class _PyTorch(_Native):
     def stream(self, device: Device) -> int | None:
         if not device.runtime:
             return None
-        return int(self._torch.cuda.current_stream(device.number).cuda_stream)
+        # What Triton's launcher calls. torch.cuda.current_stream builds an object around it.
+        return int(self._torch._C._cuda_getCurrentRawStream(device.number))
 
     def threads(self, device: Device) -> int:
         return 0 if device.runtime else int(self._torch.get_num_threads())

@@ -91,6 +91,27 @@ def shared(self, x):
     return self.a(self.norm(self.a(x))).relu()
 
 
+def residual_is_spent(self, x):
+    y = self.b(x)
+    return self.b(self.a(self.a(y)) + y)
+
+
+def residual_is_the_input(self, x):
+    y = self.b(x)
+    return self.b(self.a(y) + y)
+
+
+def residual_is_read_again(self, x):
+    y = self.b(x)
+    return self.b(self.a(x) + y) * self.a(y)
+
+
+def residual_has_a_view(self, x):
+    y = self.b(x)
+    part = y[:, :1]
+    return (self.a(x) + y) * part
+
+
 def input_changed_before_the_add(self, x):
     y = self.a(x)
     x.mul_(2)
@@ -146,6 +167,10 @@ def counts_in_a_submodule(self, x):
     [
         used_twice,
         shared,
+        residual_is_spent,
+        residual_is_the_input,
+        residual_is_read_again,
+        residual_has_a_view,
         input_changed_before_the_add,
         added_into_an_alias,
         view_changed_in_place,

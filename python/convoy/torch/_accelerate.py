@@ -49,15 +49,15 @@ class _Forward:
             module = self._module
             graph = trace(module, _is_ours)
             rewriter = Rewriter(module, graph, self._options)
-            rewriter.rewrite()
+            layers = rewriter.rewrite()
             called = [rewriter.module_of(node) for node in graph.nodes if node.op == "call_module"]
             # Its code names submodules by their paths, so it can run on the module itself.
             function = type(fx.GraphModule(module, graph)).forward
             whole = {module, *(part for each in called for part in each.modules())}
-            whole -= {layer.conv for layer in rewriter.layers}
+            whole -= {layer.conv for layer in layers}
             modules = [(each, dict(each._modules), each in whole) for each in module.modules()]
-            self._program = _Program(function, rewriter.layers, called, modules)
-            for layer in rewriter.layers:
+            self._program = _Program(function, layers, called, modules)
+            for layer in layers:
                 layer.prepare()
         return self._program
 

@@ -105,6 +105,7 @@ class Fused:
             for table in (part._parameters, part._buffers):
                 self._slots += [Slot(table, key) for key in table if table[key] is not None]
         self._prepared: _Prepared | None = None
+        self.may_overwrite_residual = False
         self.refusal: str | None = None  # of the latest call
 
     def __getstate__(self) -> dict[str, Any]:
@@ -163,7 +164,8 @@ class Fused:
         for tensor in (x, *operands):
             if type(tensor) not in _PLAIN:
                 raise TypeError(f"an input is of type {type(tensor).__name__}")
-        if torch.is_grad_enabled() and (
+        has_gradients = torch.is_grad_enabled()
+        if has_gradients and (
             any(tensor.requires_grad for tensor in (x, *operands))
             or any(table[key].requires_grad for table, key in self._slots)
         ):
@@ -191,7 +193,11 @@ class Fused:
             like is None or has_channels_last_weights or is_channels_last(like),
         )
         y: torch.Tensor
-        y, y_address = _LIBRARY.empty(dst, device)
+        # With gradients on, autograd may have saved the residual.
+        if self.may_overwrite_residual and residuals[0].layout == dst and not has_gradients:
+            y, y_address = operands[0], residuals[0].address
+        else:
+            y, y_address = _LIBRARY.empty(dst, device)
         addresses = tuple([each.address for each in residuals])
         primitive.run(_LIBRARY, device, (address, weights, bias, y_address), addresses)
         return y

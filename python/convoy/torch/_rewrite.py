@@ -37,8 +37,7 @@ class Rewriter:
         self._first_input = next(iter(graph.nodes))
         with graph.inserting_before(self._first_input):
             self._layers_node = graph.placeholder("convoy_layers")
-        self._calls: set[fx.Node] = set()
-        self.layers: list[Fused] = []
+        self._calls: dict[fx.Node, Fused] = {}
 
     def module_of(self, node: fx.Node) -> Any:
         return self._root.get_submodule(str(node.target)) if node.op == "call_module" else None
@@ -116,11 +115,10 @@ class Rewriter:
             chain.append(node)
         with self._graph.inserting_before(chain[-1]):
             layer = self._graph.call_function(
-                operator.getitem, (self._layers_node, len(self.layers))
+                operator.getitem, (self._layers_node, len(self._calls))
             )
             call = self._graph.call_method("run", (layer, None, start.args[0], *operands))
-        self.layers.append(Fused(self.module_of(start), self._options, norm, tail))
-        self._calls.add(call)
+        self._calls[call] = Fused(self.module_of(start), self._options, norm, tail)
         chain[-1].replace_all_uses_with(call)
         for node in reversed(chain):
             self._graph.erase_node(node)
@@ -155,11 +153,22 @@ class Rewriter:
         for node in reversed(self._graph.nodes):
             if self._reads_layout(node) or (node in visible and not self._hides_layout(node)):
                 visible.update(node.all_input_nodes)
-        for call in self._calls & visible:
+        for call in self._calls.keys() & visible:
             call.update_arg(1, self._first_input)
 
-    def rewrite(self) -> None:
-        """The graph then takes `layers` as its first argument."""
+    def _overwrite_spent_residuals(self) -> None:
+        """A sum may go where its residual was, if only earlier convolutions have seen that."""
+        done = set()
+        for node in self._graph.nodes:
+            if node not in self._calls:
+                continue
+            done.add(node)
+            x, *residuals = node.args[2:]
+            if len(residuals) == 1 and residuals[0] in done and residuals[0] is not x:
+                self._calls[node].may_overwrite_residual = residuals[0].users.keys() <= done
+
+    def rewrite(self) -> list[Fused]:
+        """Returns what the graph then takes as its first argument."""
         for node in list(self._graph.nodes):
             conv = None if node._erased else self.module_of(node)
             is_plain_call = len(node.args) == 1 and not node.kwargs
@@ -167,8 +176,10 @@ class Rewriter:
             if is_ours and is_plain_call and not has_hooks(conv):
                 self._fuse(node)
         self._keep_visible_layouts()
+        self._overwrite_spent_residuals()
         for node in list(self._graph.nodes):
             if node.op == "get_attr" and not node.users:
                 self._graph.erase_node(node)
             elif _calls(node, "view"):
                 node.op, node.target = "call_function", view
+        return list(self._calls.values())
