@@ -62,8 +62,28 @@ static void note_fork(void)
     forked = true;
 }
 
+/* Linux marks a process from its fork to its exec, in the seventh field after its name. */
+static bool was_forked_before_loading(void)
+{
+    enum { PF_FORKNOEXEC = 0x40 };
+    FILE *file = fopen("/proc/self/stat", "re");
+    char line[256] = "";
+
+    if (!file)
+        return false;
+    (void)!fread(line, 1, sizeof line - 1, file);
+    (void)fclose(file);
+
+    const char *field = strrchr(line, ')');
+
+    for (int i = 0; i < 7 && field; i++)
+        field = strchr(field + 1, ' ');
+    return field && strtoul(field, NULL, 10) & PF_FORKNOEXEC;
+}
+
 __attribute__((constructor)) static void watch_for_forks(void)
 {
+    forked = was_forked_before_loading();
     pthread_atfork(NULL, NULL, note_fork);
 }
 

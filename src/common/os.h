@@ -12,7 +12,7 @@ void cvy_os_processor_name(char *name, size_t size);
 uint64_t cvy_os_memory_bytes(void);
 /* The processor is an AArch64 with the dot product instructions. */
 bool cvy_os_has_neon_dot(void);
-/* This process was forked after the library was loaded, so its parent's threads are missing. */
+/* This process was forked and has not called exec, so its parent's threads are missing. */
 bool cvy_os_is_forked(void);
 
 #endif

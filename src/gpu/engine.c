@@ -24,7 +24,7 @@ cvy_status_t cvy_gpu_check_process(void)
     if (orphaned)
         return FAIL(
             CVY_RUNTIME_ERROR,
-            "the GPU cannot be used in a process that was forked after a GPU engine was created");
+            "the GPU cannot be used in a process that was forked after a GPU engine was asked for");
     return CVY_SUCCESS;
 }
 
@@ -57,7 +57,9 @@ static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *d
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    TRY(cvy_gpu_check_process());
+    if (cvy_gpu_check_process() != CVY_SUCCESS)
+        return CVY_NO_DEVICE;
+    pthread_once(&once, watch_for_forks); /* even a search that finds nothing may start a driver */
     cvy_gpu_device_t *device = engine->device = cvy_alloc(sizeof *device);
 
     if (!device)
@@ -73,7 +75,6 @@ static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *d
         close_engine(engine);
         return status;
     }
-    pthread_once(&once, watch_for_forks);
     engine->info = (cvy_engine_info_t){
         .kind = CVY_GPU,
         .runtime = device->kind,

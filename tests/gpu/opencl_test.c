@@ -165,7 +165,26 @@ START_TEST(a_forked_child_gets_an_error_and_does_not_hang)
     cvy_engine_destroy(adder.engine);
 }
 
-TESTS(a_binary_from_the_disk_cache_runs, a_forked_child_gets_an_error_and_does_not_hang,
+/* Looking for a GPU starts PoCL's threads too. */
+START_TEST(a_child_forked_after_a_vain_search_gets_no_device)
+{
+    cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_OCL, .index = 999};
+    cvy_engine_t *engine = NULL;
+    int status = -1;
+
+    ck_assert_int_eq(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE);
+    const pid_t child = fork();
+
+    desc = (cvy_engine_desc_t){.kind = CVY_GPU, .runtime = CVY_RUNTIME_OCL_CPU};
+    if (child == 0)
+        _exit(cvy_engine_create(&engine, &desc) != CVY_NO_DEVICE ||
+              !strstr(cvy_last_error(), "forked"));
+    waitpid(child, &status, 0);
+    ck_assert_int_eq(status, 0);
+}
+
+TESTS(a_child_forked_after_a_vain_search_gets_no_device, a_binary_from_the_disk_cache_runs,
+      a_forked_child_gets_an_error_and_does_not_hang,
       without_a_device_each_runtime_gives_its_reason, without_a_driver_the_cpu_engine_works,
       a_cpu_device_is_taken_only_when_asked_for, a_compile_error_carries_the_log,
       threads_that_share_a_kernel_keep_their_own_arguments)
