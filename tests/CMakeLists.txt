@@ -29,8 +29,18 @@ add_test(NAME library.exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
   -DLIBRARY=$<TARGET_FILE:convoy> -DINCLUDE=${PROJECT_SOURCE_DIR}/include
   -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
 
+add_executable(dlopen_host dlopen_host.c)
+target_include_directories(dlopen_host PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(dlopen_host PRIVATE LIBRARY="$<TARGET_FILE:convoy>")
+target_link_libraries(dlopen_host PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(dlopen_host convoy)
+foreach(scenario dlclose fork)
+  add_test(NAME library.${scenario} COMMAND dlopen_host ${scenario})
+endforeach()
+
 # Built always, so that it keeps compiling. docs/embedding.md tells how to run it.
-add_library(descriptor_fuzz_target OBJECT fuzz_descriptors.c)
+add_library(descriptor_fuzz_target OBJECT fuzz_descriptors.c fuzz_device.c)
+target_include_directories(descriptor_fuzz_target PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(descriptor_fuzz_target PRIVATE convoy_static)
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
   add_executable(descriptor_fuzzer $<TARGET_OBJECTS:descriptor_fuzz_target>)

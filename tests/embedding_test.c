@@ -1,36 +1,12 @@
 /* The library as a guest: the host's allocator and threads, and lifetimes. */
+#include <fenv.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/ledger.h"
 #include "support/prepared.h"
-
-typedef struct {
-    atomic_long calls, live;
-    long failing_call; /* counted from 1 */
-} ledger_t;
-
-static void *counted_allocate(void *context, size_t bytes, size_t alignment)
-{
-    ledger_t *ledger = context;
-
-    if (++ledger->calls == ledger->failing_call)
-        return NULL;
-    ledger->live++;
-    return aligned_alloc(alignment, bytes);
-}
-
-static void counted_release(void *context, void *memory)
-{
-    ((ledger_t *)context)->live--;
-    free(memory);
-}
-
-static void count_allocations(ledger_t *ledger)
-{
-    ASSERT_OK(cvy_set_allocator(&(cvy_allocator_t){counted_allocate, counted_release, ledger}));
-}
 
 /* On the CPU from the engine on. A GPU's engine stays, with the kernels that it has compiled. */
 static cvy_status_t run_from_nothing(const layer_t *layer, result_t *result)
@@ -161,6 +137,54 @@ START_TEST(objects_outlive_those_that_made_them)
     device = shared;
 }
 
+START_TEST(the_threads_floating_point_mode_is_left_alone)
+{
+    layer_t layer = square_layer(1, 16, 16, 4, 3);
+    femode_t before = {0};
+    femode_t after = {0};
+    prepared_t run;
+
+    ck_assert_int_eq(fesetround(FE_UPWARD), 0);
+    fegetmode(&before);
+    prepare(&run, layer);
+
+    const cvy_status_t status = execute(&run, &run.buffers.args);
+
+    fegetmode(&after);
+    fesetround(FE_TONEAREST);
+    ASSERT_OK(status);
+    ASSERT_OK(check_result(&device, &run, &run.buffers));
+    release_prepared(&run);
+#ifdef __x86_64__
+    before.__mxcsr |= FE_ALL_EXCEPT | 2; /* flags, which any arithmetic may raise */
+    after.__mxcsr |= FE_ALL_EXCEPT | 2;
+#endif
+    ck_assert_mem_eq(&before, &after, sizeof before);
+}
+
+/* A GPU also keeps kernels, which gpu/kernel_cache_test.c shows to be bounded. */
+START_TEST(the_cpu_keeps_nothing_of_100000_shapes)
+{
+    static ledger_t ledger;
+    cvy_status_t status = CVY_SUCCESS;
+
+    count_allocations(&ledger);
+    for (int i = 0; on_cpu() && i < 100000 && status == CVY_SUCCESS; i++) {
+        const layer_t layer = square_layer(1, 1 + i % 40, 1 + i / 40 % 50, 1 + i / 2000, 3);
+        cvy_primitive_t *primitive = NULL;
+        cvy_pd_t *pd = NULL;
+
+        status = create_pd(&pd, &device, &layer);
+        if (status == CVY_SUCCESS)
+            status = cvy_primitive_create(&primitive, pd);
+        cvy_primitive_destroy(primitive);
+        cvy_pd_destroy(pd);
+    }
+    ASSERT_OK(cvy_set_allocator(NULL));
+    ASSERT_OK(status);
+    ck_assert_int_eq(ledger.live, 0);
+}
+
 static void counting_pool(void *context, int64_t count, void (*task)(int64_t, void *),
                           void *task_context)
 {
@@ -199,4 +223,6 @@ START_TEST(the_cpu_uses_the_hosts_pool_and_works_in_a_forked_child)
 
 SUITE(embedding, each_allocation_may_fail_without_a_leak,
       execution_allocates_nothing_once_it_has_a_scratchpad, eight_threads_execute_one_primitive,
-      objects_outlive_those_that_made_them, the_cpu_uses_the_hosts_pool_and_works_in_a_forked_child)
+      objects_outlive_those_that_made_them, the_threads_floating_point_mode_is_left_alone,
+      the_cpu_keeps_nothing_of_100000_shapes,
+      the_cpu_uses_the_hosts_pool_and_works_in_a_forked_child)

@@ -1,5 +1,6 @@
-/* A libFuzzer target for the descriptor API on the CPU. It builds a consistent convolution, whose
- * sizes may be extreme, spoils some fields, and runs what is accepted and small. */
+/* A libFuzzer target for the descriptor API. It builds a consistent convolution, whose sizes may
+ * be extreme, and spoils some fields. The CPU runs what is accepted and small, and fuzz_device.c's
+ * GPU generates its kernels. */
 #include <convoy.h>
 #include <stdlib.h>
 #include <string.h>
@@ -112,6 +113,7 @@ static int provide(cvy_memory_t *memory, cvy_md_t md, size_t limit)
     return 1;
 }
 
+/* Only creates the primitive if there is no stream. */
 static void run(cvy_pd_t *pd, cvy_stream_t *stream, const cvy_attr_t *attr)
 {
     cvy_memory_t operands[POST_OPS] = {0};
@@ -139,7 +141,7 @@ static void run(cvy_pd_t *pd, cvy_stream_t *stream, const cvy_attr_t *attr)
         md.layout = md.layout == CVY_ANY ? CVY_CHANNELS_LAST : md.layout;
         is_small &= provide(&operands[i], md, MAX_BYTES);
     }
-    if (is_small && cvy_primitive_create(&primitive, pd) == CVY_SUCCESS)
+    if (cvy_primitive_create(&primitive, pd) == CVY_SUCCESS && stream && is_small)
         cvy_primitive_execute(primitive, stream, &args);
     cvy_primitive_destroy(primitive);
     for (int arg = 0; arg <= CVY_ARG_SCRATCHPAD; arg++)
@@ -150,17 +152,22 @@ static void run(cvy_pd_t *pd, cvy_stream_t *stream, const cvy_attr_t *attr)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static cvy_engine_t *engine;
-    static cvy_stream_t *stream;
+    static cvy_engine_t *cpu, *gpu;
+    static cvy_stream_t *cpu_stream;
     input_t input = {data, size};
     request_t request = {0};
     cvy_pd_iterator_t *iterator = NULL;
     cvy_pd_t *pd = NULL;
     cvy_md_t form;
 
-    if (!engine && (cvy_engine_create(&engine, &(cvy_engine_desc_t){.threads = 2}) ||
-                    cvy_stream_create(&stream, engine)))
+    if (!cpu && (cvy_engine_create(&cpu, &(cvy_engine_desc_t){.threads = 2}) ||
+                 cvy_engine_create(&gpu, &(cvy_engine_desc_t){.kind = CVY_GPU}) ||
+                 cvy_stream_create(&cpu_stream, cpu)))
         abort();
+
+    cvy_engine_t *engine = next(&input, 2) ? gpu : cpu;
+    cvy_stream_t *stream = engine == cpu ? cpu_stream : NULL;
+
     describe(&input, &request);
 
     const cvy_quant_t *q = request.quants;

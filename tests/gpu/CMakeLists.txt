@@ -22,9 +22,12 @@ foreach(cache kernel_cache disk_cache)
   add_gpu_suite(${cache})
   target_sources(gpu_${cache}_test PRIVATE fake_device.c)
 endforeach()
+target_link_options(gpu_disk_cache_test PRIVATE LINKER:--wrap=writev)
 
 find_package(OpenCL REQUIRED)
 add_gpu_suite(opencl)
+add_gpu_suite(opencl_faults)
+target_link_options(gpu_opencl_faults_test PRIVATE LINKER:--wrap=cvy_library_load)
 add_gpu_suite(tuning)
 add_gpu_suite(opencl_interop OpenCL::OpenCL)
 

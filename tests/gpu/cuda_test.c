@@ -6,6 +6,7 @@
 #include "gpu/runtime/driver_api.h"
 #include "mock_cuda.h"
 #include "support.h"
+#include "support/ledger.h"
 
 typedef struct {
     cvy_engine_t *engine;
@@ -167,6 +168,25 @@ START_TEST(each_failed_call_gives_a_status_and_no_leak)
     }
 }
 
+START_TEST(each_failed_allocation_gives_a_status_and_no_leak)
+{
+    ledger_t ledger = {.failing_call = 1};
+
+    count_allocations(&ledger);
+    do {
+        rig_t rig;
+
+        ledger.calls = 0;
+        const cvy_status_t status = use_everything(&rig);
+
+        close_rig(&rig);
+        ck_assert_int_eq(status,
+                         ledger.calls < ledger.failing_call ? CVY_SUCCESS : CVY_OUT_OF_MEMORY);
+        ck_assert(mock_cuda.objects == 0 && ledger.live == 0);
+    } while (ledger.calls >= ledger.failing_call++);
+    ck_assert_int_gt(ledger.calls, 10);
+}
+
 START_TEST(the_hosts_context_and_stream_stay_its_own)
 {
     rig_t host;
@@ -236,4 +256,5 @@ START_TEST(a_cubin_comes_back_from_the_disk_cache)
 TESTS(the_hosts_context_and_stream_stay_its_own, a_hosts_graph_keeps_its_kernel_and_scratchpad,
       a_cubin_comes_back_from_the_disk_cache, every_constant_has_its_real_value,
       cuda_is_the_first_choice, a_launch_carries_its_attributes, a_compile_error_carries_the_log,
-      small_tensor_maps_lose_bit_85, each_failed_call_gives_a_status_and_no_leak)
+      small_tensor_maps_lose_bit_85, each_failed_allocation_gives_a_status_and_no_leak,
+      each_failed_call_gives_a_status_and_no_leak)

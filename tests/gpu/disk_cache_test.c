@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -149,8 +150,23 @@ START_TEST(the_bound_drops_the_least_recently_used_and_only_our_files)
 
 enum { PROCESSES = 8, KERNELS = 40 };
 
+static int writes_to_live; /* if positive, counts down */
+
+/* Stands in for the system's, to end the process in the middle of an entry. */
+ssize_t __real_writev(int file, const struct iovec *parts, int count);
+ssize_t __wrap_writev(int file, const struct iovec *parts, int count)
+{
+    const bool dies = writes_to_live > 0 && --writes_to_live == 0;
+    const ssize_t written = __real_writev(file, parts, count - dies);
+
+    if (dies && ftruncate(file, written / 2) == 0)
+        raise(SIGKILL);
+    return written;
+}
+
 static int share_folder(int index)
 {
+    writes_to_live = index % 2 ? index : 0;
     for (int round = 0; round < 3; round++) {
         cvy_engine_t *engine = NULL;
 
@@ -173,15 +189,11 @@ START_TEST(processes_share_a_folder_while_some_are_killed)
         if (children[i] == 0)
             _exit(share_folder(i));
     }
-    for (int i = 1; i < PROCESSES; i += 2) {
-        usleep(3000);
-        kill(children[i], SIGKILL);
-    }
     for (int i = 0; i < PROCESSES; i++) {
         int status = 0;
 
         waitpid(children[i], &status, 0);
-        ck_assert(status == 0 || (i % 2 && WTERMSIG(status) == SIGKILL));
+        ck_assert(i % 2 ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL : status == 0);
     }
     ck_assert_int_ge(compiles(0, KERNELS), KERNELS / 2);
 }
