@@ -236,8 +236,10 @@ static void check_kind(const kind_t *kind)
 
 START_TEST(activations_may_have_more_than_2_to_the_31_elements)
 {
-    const int count = compiles_slowly() ? 0 : on_cpu() && !is_full_run() ? 1 : COUNT_OF(kinds);
+    const int count = on_cpu() && !is_full_run() ? 1 : COUNT_OF(kinds);
 
+    if (compiles_slowly() || is_sanitized())
+        return;
     for (int i = 0; i < count; i++)
         check_kind(&kinds[i]);
 }

@@ -178,7 +178,7 @@ START_TEST(a_form_is_refused_for_other_weights_and_strides)
 /* Walking through the padding would take 10^13 steps. */
 START_TEST(the_precompute_convolution_is_linear_in_the_weights)
 {
-    const int64_t k = compiles_slowly() ? 64 : 192;
+    const int64_t k = compiles_slowly() || is_sanitized() ? 64 : 192;
     layer_t layer = {.conv = {.src = cvy_md(CVY_U8, CVY_CHANNELS_LAST, CVY_DIMS(1, 1, 2, 2, 2)),
                               .weights = cvy_md(CVY_S8, CVY_ANY, CVY_DIMS(1, 1, k, k, k)),
                               .dst = cvy_md(CVY_S32, CVY_CHANNELS_LAST, CVY_DIMS(1, 1, 1, 1, 1)),

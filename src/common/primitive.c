@@ -169,8 +169,11 @@ static cvy_status_t bind_scratchpad(cvy_exec_t *exec, const cvy_pd_t *pd, const 
 {
     const size_t needed = (size_t)pd->signature->md[CVY_ARG_SCRATCHPAD].dims[0];
 
-    if (needed == 0)
+    if (needed == 0) {
+        /* The CPU adds offsets of 0 to it, which C does not define for NULL. */
+        exec->scratchpad.handle = pd->engine->info.kind == CVY_CPU ? exec : NULL;
         return CVY_SUCCESS;
+    }
     if (!pd->signature->user_scratchpad) {
         TRY(cvy_stream_reserve_scratchpad(exec->stream, needed));
         exec->scratchpad.handle = exec->stream->scratchpad;

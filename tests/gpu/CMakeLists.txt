@@ -1,21 +1,8 @@
-# benchdnn on a GPU that only compiles; see offline_device.c.
-add_executable(benchdnn-offline ${PROJECT_SOURCE_DIR}/benchdnn/main.c offline_device.c)
-target_include_directories(benchdnn-offline PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(benchdnn-offline PRIVATE benchdnn_core)
-
 function(add_gpu_suite name)
   add_executable(gpu_${name}_test ${name}_test.c)
   target_include_directories(gpu_${name}_test PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(gpu_${name}_test PRIVATE convoy_static convoy_check ${ARGN})
   add_test(NAME gpu.${name} COMMAND gpu_${name}_test)
-endfunction()
-
-# Compiles every kernel that the iterator offers for a list of problems, with no device.
-function(add_compile_test target)
-  add_test(NAME gpu.compile.${target} COMMAND benchdnn-offline --engine=gpu --mode=I --impl=all
-    --batch=${CMAKE_CURRENT_SOURCE_DIR}/families)
-  set_tests_properties(gpu.compile.${target} PROPERTIES
-    ENVIRONMENT "CONVOY_OFFLINE_TARGET=${target};${ARGN}" FAIL_REGULAR_EXPRESSION "SKIPPED")
 endfunction()
 
 foreach(cache kernel_cache disk_cache)
@@ -31,9 +18,40 @@ target_link_options(gpu_opencl_faults_test PRIVATE LINKER:--wrap=cvy_library_loa
 add_gpu_suite(tuning)
 add_gpu_suite(opencl_interop OpenCL::OpenCL)
 
+if(NOT TARGET benchdnn)
+  return()
+endif()
+
+# benchdnn on a GPU that only compiles; see offline_device.c.
+add_executable(benchdnn-offline ${PROJECT_SOURCE_DIR}/benchdnn/main.c offline_device.c)
+target_include_directories(benchdnn-offline PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(benchdnn-offline PRIVATE benchdnn_core)
+
+# Compiles every kernel that the iterator offers for a list of problems, with no device.
+function(add_compile_test target)
+  add_test(NAME gpu.compile.${target} COMMAND benchdnn-offline --engine=gpu --mode=I --impl=all
+    --batch=${CMAKE_CURRENT_SOURCE_DIR}/families)
+  set_tests_properties(gpu.compile.${target} PROPERTIES
+    ENVIRONMENT "CONVOY_OFFLINE_TARGET=${target};${ARGN}" FAIL_REGULAR_EXPRESSION "SKIPPED")
+endfunction()
+
 add_test(NAME gpu.winograd COMMAND benchdnn --engine=gpu --gpu-runtime=ocl-cpu --impl=all
   --attr-candidates=2 --batch=${CMAKE_CURRENT_SOURCE_DIR}/winograd)
 set_tests_properties(gpu.winograd PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED")
+
+# Oclgrind reports races, stray accesses and divergent barriers, each with the kernel's name. It
+# cannot interpret what LLVM leaves of an inlined function that returns a struct.
+find_library(CONVOY_OCLGRIND oclgrind-rt-icd PATH_SUFFIXES oclgrind)
+if(CONVOY_OCLGRIND)
+  add_test(NAME gpu.oclgrind COMMAND benchdnn --engine=gpu --gpu-runtime=ocl-cpu --impl=all
+    --batch=${CMAKE_CURRENT_SOURCE_DIR}/oclgrind)
+  set(settings OCL_ICD_VENDORS=${CONVOY_OCLGRIND} OCLGRIND_DATA_RACES=1 OCLGRIND_MAX_ERRORS=10
+    OCLGRIND_BUILD_OPTIONS=-Dalways_inline=noinline OCLGRIND_NUM_THREADS=1 OMP_NUM_THREADS=1)
+  set_tests_properties(gpu.oclgrind PROPERTIES
+    ENVIRONMENT "${settings}" FAIL_REGULAR_EXPRESSION "Kernel: ;SKIPPED")
+else()
+  message(NOTICE "No Oclgrind: its test is left out")
+endif()
 
 find_path(CONVOY_CUDA_INCLUDE cuda.h PATHS /usr/local/cuda/include)
 find_library(CONVOY_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 PATHS /usr/local/cuda/lib64)

@@ -238,6 +238,8 @@ START_TEST(a_hosts_graph_keeps_its_kernel_and_scratchpad)
     cuCtxPopCurrent(&context);
     close_rig(&rig);
     ck_assert(mock_cuda.modules == 1 && mock_cuda.objects == 1);
+    cuCtxPushCurrent(context);
+    ck_assert_int_eq(cuModuleUnload(mock_cuda.last_launch.module), CUDA_SUCCESS);
 }
 
 START_TEST(a_cubin_comes_back_from_the_disk_cache)

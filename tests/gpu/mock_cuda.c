@@ -382,9 +382,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **ker
     EXPECT(config->sharedMemBytes <= (unsigned)f->shared_bytes);
     EXPECT(cluster >= 1 && cluster <= (f->large_clusters ? 16 : 8));
     EXPECT(config->gridDimX % cluster == 0);
-    mock_cuda.last_launch = (__typeof__(mock_cuda.last_launch)){
-        config->gridDimX, config->blockDimX, config->sharedMemBytes,
-        cluster,          overlaps,          config->hStream};
+    mock_cuda.last_launch = (__typeof__(mock_cuda.last_launch)){config->gridDimX,
+                                                                config->blockDimX,
+                                                                config->sharedMemBytes,
+                                                                cluster,
+                                                                overlaps,
+                                                                config->hStream,
+                                                                f};
     if (capture_of(config->hStream))
         config->hStream->capture->launches++;
     else

@@ -13,7 +13,7 @@ typedef struct {
     struct {
         unsigned blocks, threads, shared_bytes, cluster;
         int overlaps;
-        void *stream;
+        void *stream, *module;
     } last_launch;
 } mock_cuda_t;
 

@@ -25,6 +25,15 @@ bool compiles_slowly(void)
     return device_desc.runtime == CVY_RUNTIME_OCL_CPU;
 }
 
+bool is_sanitized(void)
+{
+#ifdef CONVOY_SANITIZED
+    return true;
+#else
+    return false;
+#endif
+}
+
 bool is_full_run(void)
 {
     const char *full = getenv("CONVOY_TEST_FULL");
@@ -44,6 +53,8 @@ static void choose_cases(campaign_t *campaign, int share)
     uint64_t count = on_cpu() ? 3000 : compiles_slowly() ? 8 : 200;
     char *end = "";
 
+    if (is_sanitized() && on_cpu())
+        count /= 10;
     if (is_full_run())
         count *= compiles_slowly() ? 3 : 5;
     campaign->seed = cases ? strtoull(cases, &end, 10) : 1;

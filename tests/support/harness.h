@@ -24,6 +24,7 @@ extern cvy_engine_desc_t device_desc;
 bool on_cpu(void);
 /* Every kernel takes seconds to compile here, so tests take a sample. */
 bool compiles_slowly(void);
+bool is_sanitized(void);
 bool is_full_run(void);
 
 #define ASSERT_OK(call) ck_assert_msg((call) == CVY_SUCCESS, "%s: %s", #call, cvy_last_error())

@@ -1,5 +1,8 @@
 #include "support/random_layer.h"
 
+#include <pthread.h>
+#include <stdlib.h>
+
 enum { MAX_MULTIPLICATIONS = 1 << 21, MAX_ELEMENTS = 1 << 16 };
 
 /* ---- Geometry ---- */
@@ -284,6 +287,35 @@ static void run_backwards(void *context, int64_t count, void (*task)(int64_t, vo
         task(--count, task_context);
 }
 
+typedef struct {
+    int64_t first, count;
+    void (*task)(int64_t, void *);
+    void *context;
+} half_t;
+
+static void *run_half(void *context)
+{
+    const half_t *half = context;
+
+    for (int64_t i = half->first; i < half->count; i += 2)
+        half->task(i, half->context);
+    return NULL;
+}
+
+/* Neighbouring tasks run on different threads, where ThreadSanitizer sees what they share. */
+static void run_on_two_threads(void *context, int64_t count, void (*task)(int64_t, void *),
+                               void *task_context)
+{
+    half_t halves[] = {{0, count, task, task_context}, {1, count, task, task_context}};
+    pthread_t thread;
+
+    (void)context;
+    if (pthread_create(&thread, NULL, run_half, &halves[1]) != 0)
+        abort();
+    run_half(&halves[0]);
+    pthread_join(thread, NULL);
+}
+
 layer_t random_layer(random_t *random, cvy_conv_kind_t kind, cvy_prop_t prop, bool quantized)
 {
     layer_t layer = {.conv = random_geometry(random, kind)};
@@ -314,6 +346,8 @@ layer_t random_layer(random_t *random, cvy_conv_kind_t kind, cvy_prop_t prop, bo
                             : CVY_FPMATH_STRICT;
     layer.attr.candidates = ONE_OF(random, 0, 0, 2, 4);
     layer.attr.user_scratchpad = percent(random, 50);
-    layer.pool.parallel_for = percent(random, 70) ? run_backwards : NULL;
+    layer.pool.parallel_for = percent(random, 40)   ? run_backwards
+                              : percent(random, 50) ? run_on_two_threads
+                                                    : NULL;
     return layer;
 }

@@ -42,7 +42,7 @@ INLINE vf vf_expm1(vf x)
 {
     vi n;
     const vf fraction = exp_fraction(vf_clamp(x, vf_set(-20.0F), vf_set(89.0F)), &n);
-    const vf half = power_of_two(n - 1);
+    const vf half = power_of_two((vi)((vu)n - 1)); /* a NaN's n may be the least integer */
 
     return vf_fma(fraction, half, half - 0.5F) * 2.0F;
 }

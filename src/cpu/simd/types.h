@@ -10,8 +10,13 @@
 
 #include "cpu/kernels.h"
 
+#ifdef CONVOY_SANITIZED /* instrumenting every unrolled variant takes minutes */
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 24")
+#endif
 
 enum { VECTOR_BYTES = LANES * CVY_UNIT_BYTES };
 
