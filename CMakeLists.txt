@@ -33,6 +33,8 @@ if(CONVOY_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS C)
   set(openmp OpenMP::OpenMP_C)
   list(PREPEND system_libraries ${OpenMP_C_LIB_NAMES})
+else()
+  add_compile_options(-fopenmp-simd) # only the pragmas that vectorise, which need no runtime
 endif()
 
 # Both libraries are made of these objects. Each folder of src/ adds its own sources.
