@@ -9,7 +9,8 @@ static const char usage[] =
     "  startup   the time until every layer's primitives are ready\n"
     "  sizes     each layer's kernels and creation time over 1,000 input sizes\n"
     "  memory    resident memory over 100,000 input sizes of each layer\n"
-    "  unhinted  the time with weights packed without a size hint, against that with one\n";
+    "  unhinted  the time with weights packed without a size hint, against that with one\n"
+    "  in-order  the time of one pass through the layers, each with weights of its own\n";
 
 static void stop(int status, const char *why)
 {
@@ -48,9 +49,9 @@ static bool add_case(void *context, const case_t *c)
 
 int main(int argc, char **argv)
 {
-    void (*const measurements[])(const network_t *) = {measure_startup, measure_sizes,
-                                                       measure_memory, measure_unhinted};
-    int chosen = argc > 2 ? name_index("startup|sizes|memory|unhinted", argv[1]) : -1;
+    void (*const measurements[])(const network_t *) = {
+        measure_startup, measure_sizes, measure_memory, measure_unhinted, measure_in_order};
+    int chosen = argc > 2 ? name_index("startup|sizes|memory|unhinted|in-order", argv[1]) : -1;
     if (chosen < 0) {
         fputs(usage, stderr);
         return EXIT_WRONG_CALL;

@@ -14,6 +14,7 @@ void measure_startup(const network_t *network);
 void measure_sizes(const network_t *network);
 void measure_memory(const network_t *network);
 void measure_unhinted(const network_t *network);
+void measure_in_order(const network_t *network);
 
 /* These end the program on a failure. */
 void check(cvy_status_t status);
