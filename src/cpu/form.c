@@ -104,6 +104,23 @@ void cvy_slice_visit(const cvy_form_t *form, const cvy_problem_t *p, int64_t sli
     }
 }
 
+uint64_t cvy_idle_points(const cvy_form_t *form, const cvy_problem_t *p, int64_t slice)
+{
+    uint64_t idle = 0;
+    int64_t first[3];
+
+    cvy_slice_taps(form, p, slice, first);
+    for (int i = 2, inner = 1; i > 0; inner *= form->slicing[i--].taps > 1 ? CVY_POINTS : 1) {
+        const cvy_slicing_t s = form->slicing[i];
+
+        if (first[i] + (s.taps - 1) * (int64_t)s.step < p->axis[i].kernel)
+            continue;
+        for (int point = 0; point < form->points; point++)
+            idle |= (uint64_t)(point / inner % CVY_POINTS == CVY_POINTS - 1) << point;
+    }
+    return idle;
+}
+
 cvy_patch_t cvy_slice_patch(const cvy_form_t *form, char *data, int64_t bytes)
 {
     const int h = form->slicing[1].taps, w = form->slicing[2].taps;

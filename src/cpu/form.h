@@ -62,6 +62,10 @@ void cvy_slice_taps(const cvy_form_t *form, const cvy_problem_t *p, int64_t slic
 void cvy_slice_visit(const cvy_form_t *form, const cvy_problem_t *p, int64_t slice,
                      void (*visit)(void *context, int place, int64_t tap), void *context);
 
+/* Bit i: a slice is zero at point i. The point at infinity takes the last tap along its axis alone,
+ * so these are where the slice lacks that tap. */
+uint64_t cvy_idle_points(const cvy_form_t *form, const cvy_problem_t *p, int64_t slice);
+
 /* A slice's taps as a patch, in which place i is at data + i * bytes. */
 cvy_patch_t cvy_slice_patch(const cvy_form_t *form, char *data, int64_t bytes);
 

@@ -2,6 +2,7 @@
 
 #include "cpu/form.h"
 
+enum { TOGETHER_BYTES = 96 * 1024 }; /* of the sums of blocks that go together; they stay in L2 */
 enum { BIAS_PIXELS = 64, BIAS_PITCH = CVY_MAX_PANEL * CVY_UNIT_BYTES };
 
 /* ---- The bias: blocks of CVY_MAX_PANEL channels ---- */
@@ -73,14 +74,24 @@ static void accumulate_task(int64_t task, void *context)
     const cvy_range_t blocks = cvy_split_columns(split, task);
     char *scratch = scratch_slot(&job->plan->scratch, job->exec, task);
 
-    for (int64_t block = blocks.first; block < range_end(blocks); block++) {
-        const int64_t part = task / split->column_parts;
-        char *sums = block_sums(job, split->row_parts > 1 ? part * split->columns + block : task);
+    const cvy_range_t positions = cvy_split_rows(split, task);
+    const int64_t together = job->plan->together,
+                  chunk = together > 1 ? job->plan->chunk : positions.count;
 
-        memset(sums, 0, job->plan->block_bytes);
-        job->method->accumulate(job->gradient, block, cvy_split_rows(split, task), sums, scratch);
-        if (split->row_parts == 1)
-            job->method->store(job->gradient, block, sums, scratch);
+    for (int64_t first = blocks.first; first < range_end(blocks); first += together) {
+        const int64_t count = range_from(blocks, first, together).count,
+                      bytes = job->plan->block_bytes;
+        const int64_t part = task / split->column_parts;
+        char *sums =
+            block_sums(job, split->row_parts > 1 ? part * split->columns + first : task * together);
+
+        memset(sums, 0, count * bytes);
+        for (int64_t at = positions.first; at < range_end(positions); at += chunk)
+            for (int64_t i = 0; i < count; i++)
+                job->method->accumulate(job->gradient, first + i, range_from(positions, at, chunk),
+                                        sums + i * bytes, scratch);
+        for (int64_t i = 0; i < count && split->row_parts == 1; i++)
+            job->method->store(job->gradient, first + i, sums + i * bytes, scratch);
     }
 }
 
@@ -124,11 +135,12 @@ static void plan_reduction(cvy_pd_t *pd, cvy_reduction_t *r, int64_t positions, 
     const double vectors = (double)block_bytes / CVY_UNIT_BYTES / pd_isa(pd)->kernels->lanes;
 
     r->block_bytes = round_up(block_bytes, 64);
+    r->together = r->chunk ? max64(1, min64(blocks, TOGETHER_BYTES / r->block_bytes)) : 1;
     r->split = cvy_split(pd, positions, blocks,
                          (cvy_cost_t){.cell = cycles, .column = 3 * vectors * CVY_FETCH_CYCLES});
-    r->sums =
-        cvy_pd_reserve(pd, r->block_bytes * (r->split.row_parts > 1 ? r->split.row_parts * blocks
-                                                                    : r->split.column_parts));
+    r->sums = cvy_pd_reserve(pd, r->block_bytes * (r->split.row_parts > 1
+                                                       ? r->split.row_parts * blocks
+                                                       : r->split.column_parts * r->together));
     scratch_reserve(&r->scratch, pd, &r->split);
 }
 

@@ -12,7 +12,10 @@ typedef struct {
     cvy_split_t split; /* positions by blocks */
     cvy_scratch_t scratch;
     int64_t block_bytes;
-    size_t sums; /* a block for each task, or all blocks for each part of the positions */
+    /* Small groups share cache lines. So, if the driver sets a `chunk` of positions, several blocks
+     * go through it together. */
+    int64_t chunk, together;
+    size_t sums; /* those for each task, or all blocks for each part of the positions */
 } cvy_reduction_t;
 
 /* The start of a driver's configuration. */

@@ -264,6 +264,7 @@ static cvy_status_t init(cvy_pd_t *pd)
                                               .copies = c->src_rows == 0 ||
                                                         src.pixel_step % CVY_ALIASING_PITCH == 0,
                                               .padded = true});
+    c->plan.weights.chunk = p->groups > 1 ? shape_size(&c->box) : 0;
     c->panel_bytes = rows * pitch;
     c->at.rows = scratch_add(scratch, rows * (int64_t)sizeof(cvy_row_t));
     c->at.window = scratch_add(scratch, c->window.bytes);

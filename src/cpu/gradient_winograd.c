@@ -26,6 +26,7 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t cells
     const config_t *c = PD_CONFIG(config_t, g->pd);
     const cvy_block_t block = cvy_block(p, &c->blocking, index);
     const int64_t width = c->blocking.width;
+    const uint64_t idle = cvy_idle_points(&c->tiling.form, p, block.tap_set);
     const int64_t at_a_time = even_part(max64(cells.count, 1), c->cells);
     cvy_row_t *rows = (cvy_row_t *)(scratch + c->at.rows);
     cvy_points_t inputs = c->inputs, gradients = c->gradients;
@@ -60,7 +61,8 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t cells
             for (int64_t point = 0; point < c->tiling.form.points; point++) {
                 gemm.a = inputs.data + point * inputs.point;
                 gemm.b = gradients.data + point * gradients.point;
-                g->kernels->gemm(&gemm);
+                if (!(idle >> point & 1))
+                    g->kernels->gemm(&gemm);
                 gemm.c += c->sums.point;
             }
         }

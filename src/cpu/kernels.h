@@ -99,6 +99,7 @@ typedef struct {
     /* What to prefetch, or 0: how far on the next call's b is, and some later row's a and c. */
     int64_t a_ahead, b_ahead, c_ahead;
     int64_t ahead_step; /* bytes to prefetch at b_ahead for each step of the depth; 0: b_step */
+    uint64_t skipped;   /* taps that no row has, whatever it says */
     int columns;        /* at most a panel */
     bool rows_alike;    /* all have the same taps */
     bool accumulate;    /* adds what c held */

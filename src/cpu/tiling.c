@@ -7,6 +7,8 @@ enum {
     MAX_INTERLEAVE = 48, /* tiles in a cell, and inputs between a tile's points, along W */
     STRIP_INPUTS = 192,  /* along W */
     SAMPLED_TAPS = 8,
+    MAX_GROWTH = 9, /* of weights that end up larger than LARGE_BYTES */
+    LARGE_BYTES = 16 << 20,
 };
 
 /* Cycles for one vector, fitted to timings on Zen 5. */
@@ -48,6 +50,21 @@ static double share_inside(const cvy_axis_t *a)
     return (double)inside / (double)(samples * a->out);
 }
 
+/* The share of the products that are not at idle points; see cvy_idle_points. */
+static double busy_share(const cvy_problem_t *p, const cvy_form_t *form)
+{
+    double share = 1;
+
+    for (int i = 1; i < 3; i++) {
+        const cvy_slicing_t s = form->slicing[i];
+        const int64_t kernel = p->axis[i].kernel, longer = kernel % s.step, taps = kernel / s.step;
+        const int64_t full = longer * ((taps + 1) / s.taps) + (s.step - longer) * (taps / s.taps);
+
+        share *= 1 - (1 - (double)full / (double)form->slices.axis[i + 1]) / CVY_POINTS;
+    }
+    return share;
+}
+
 static double overlapped(double a, double b)
 {
     return fmax(a, b) + EXPOSED * fmin(a, b);
@@ -65,7 +82,8 @@ static double predicted_cycles(const cvy_pd_t *pd, const cvy_tiling_t *t, const 
     const double points = (double)t->form.points, all_slices = (double)shape_size(&t->form.slices);
     const double weights = points * all_slices * (double)p->ic * outputs;
     const bool gradient = p->flow == CVY_FLOW_WEIGHTS;
-    const double depth = (double)p->ic + (points > 1 ? SLICE_OVERHEAD : 0);
+    const double depth =
+        (double)p->ic * busy_share(p, &t->form) + (points > 1 ? SLICE_OVERHEAD : 0);
     double slices = all_slices;
 
     for (int i = 0; i < 3; i++)
@@ -97,6 +115,14 @@ static bool can_slice(const cvy_problem_t *p, int i, cvy_slicing_t s)
                            (i < 2 || a->spacing / g <= MAX_INTERLEAVE / a->stride));
 }
 
+/* Such weights save little at best, and cost much if the input is smaller than its hint. */
+static bool is_bloated(const cvy_problem_t *p, const cvy_form_t *form)
+{
+    return p->algorithm == CVY_AUTO && p->flow == CVY_FLOW_FORWARD &&
+           form->points * shape_size(&form->slices) > MAX_GROWTH * tap_count(p) &&
+           form->blocks * form->panels * form->panel_bytes > LARGE_BYTES;
+}
+
 static cvy_status_t choose_fastest(cvy_pd_t *pd, cvy_tiling_t *best)
 {
     const cvy_problem_t *p = &pd->problem;
@@ -104,6 +130,7 @@ static cvy_status_t choose_fastest(cvy_pd_t *pd, cvy_tiling_t *best)
                              share_inside(&p->axis[2])};
     cvy_form_t form = {.family = CVY_FORM_WINOGRAD, .block_groups = 1};
     cvy_slicing_t *h = &form.slicing[1], *w = &form.slicing[2];
+
     double direct = 0, fastest = INFINITY;
 
     for (int i = 1; i < 3; i++)
@@ -119,7 +146,7 @@ static cvy_status_t choose_fastest(cvy_pd_t *pd, cvy_tiling_t *best)
 
             if (t.form.points == 1) {
                 direct = cycles;
-            } else if (cycles < fastest) {
+            } else if (cycles < fastest && !is_bloated(p, &t.form)) {
                 fastest = cycles;
                 *best = t;
             }

@@ -93,6 +93,12 @@ static void run_pass(const task_t *t, cvy_range_t slices, cvy_range_t depth)
         range_end(slices) == shape_size(&form->slices) && range_end(depth) == form->depth;
     cvy_tap_t taps[CVY_MAX_TAPS];
     cvy_gemm_t gemm = spread_pass(t, slices, depth, taps);
+    uint64_t skipped[CVY_POINTS * CVY_POINTS] = {0};
+
+    for (int i = 0; i < slices.count; i++)
+        for (uint64_t idle = cvy_idle_points(form, &job->pd->problem, slices.first + i); idle;
+             idle &= idle - 1)
+            skipped[__builtin_ctzll(idle)] |= 1ULL << i;
 
     for (int64_t i = 0; i < t->panels.count; i++) {
         const int64_t panel = t->panels.first + i;
@@ -112,6 +118,7 @@ static void run_pass(const task_t *t, cvy_range_t slices, cvy_range_t depth)
             gemm.a = t->scratch + c->at.inputs + point * c->inputs.point;
             gemm.b = weights + point * form->point_bytes;
             gemm.c = sums.data + point * sums.point;
+            gemm.skipped = skipped[point];
             job->epilogue.kernels->gemm(&gemm);
         }
         if (last)

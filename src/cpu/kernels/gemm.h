@@ -77,7 +77,7 @@ INLINE void multiply_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row
             all &= row[m].taps;
         }
     }
-    for (; some; some &= some - 1) {
+    for (some &= ~g->skipped; some; some &= some - 1) {
         const int tap = __builtin_ctzll(some);
         const char *a[TILE_ROWS], *first = g->a + g->taps[tap].a, *b = g->b + g->taps[tap].b;
         const char *next_b = b + ahead;
@@ -122,12 +122,13 @@ INLINE void multiply_dense_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_
     UNROLL
     for (int m = 0; m < t.rows; m++)
         a[m] = g->a + row[m].a;
-    for (uint64_t taps = row->taps; taps; taps &= taps - 1) {
+    for (uint64_t taps = row->taps & ~g->skipped; taps; taps &= taps - 1) {
         const cvy_tap_t *tap = &g->taps[__builtin_ctzll(taps)];
         const char *b = g->b + tap->b, *next_b = b + ahead;
         const int64_t end = tap->a + g->depth * CVY_UNIT_BYTES;
         int64_t k = tap->a;
 
+        UNROLL_PARTLY
         do {
             if (prefetches_b(t))
                 __builtin_prefetch(next_b, 0, 2);
@@ -145,7 +146,7 @@ INLINE void multiply_row(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row,
     sum_t odd[CVY_PANEL_VECTORS];
 
     start_sums(odd, t.vectors, vu_set(0));
-    for (uint64_t taps = row->taps; taps; taps &= taps - 1) {
+    for (uint64_t taps = row->taps & ~g->skipped; taps; taps &= taps - 1) {
         const cvy_tap_t *tap = &g->taps[__builtin_ctzll(taps)];
         const char *a = g->a + tap->a + row->a, *b = g->b + tap->b;
 

@@ -175,7 +175,7 @@ INLINE void lanewise_strip(const cvy_lanewise_t *job, const strip_t *strip, vari
                                .inputs = groups * ic,
                                .outputs = groups * oc};
 
-        if (job->prefetches)
+        if (job->prefetches && g * ic % CVY_MAX_LANES < block_groups * ic) /* once a cache line */
             prefetch_below(job, block.src, block.dst, v.stride);
         WITH_LANES((int)min64(block.inputs, block.outputs), run_block, job, strip, block, v);
     }

@@ -17,6 +17,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 24")
 #endif
+#define UNROLL_PARTLY _Pragma("GCC unroll 4")
 
 enum { VECTOR_BYTES = LANES * CVY_UNIT_BYTES };
 
