@@ -118,32 +118,52 @@ static void find_masks(const task_t *t, const cvy_box_t *taps, uint64_t *masks[3
     }
 }
 
-/* A tile skips only the taps that all its rows lack, and the outputs along the left or right border
- * are not neighbours. So this moves whole tiles of each border's outputs to the front. */
-static void group_borders(task_t *t, uint64_t *const masks[3])
+/* Moves the rows that have no taps but `allowed` to `placed` and on, and returns the end of the
+ * whole tiles that they fill. Those that lack more go last, to be left for the next border if they
+ * fill no tile of this one. */
+static int64_t gather_rows(task_t *t, int64_t placed, uint64_t allowed)
 {
-    const int tile = t->job->config->tile_rows;
-    const uint64_t all = ~0ULL >> (64 - t->tap_count);
-    const int64_t count = box_size(&t->box);
-    int64_t placed = 0;
+    const int64_t count = box_size(&t->box), tile = t->job->config->tile_rows;
 
-    for (int side = 0; side < 4; side++) {
-        const int axis = 2 - side % 2;
-        const uint64_t lacked = all & ~masks[axis][side < 2 ? 0 : t->box.axis[axis + 1].count - 1];
-        int64_t end = placed;
+    for (int corners = 0; corners < 2; corners++) {
+        for (int64_t i = placed; i < count; i++) {
+            const cvy_row_t row = t->rows[i];
 
-        /* Corners go last, to be left for the next border if they fill no tile of this one. */
-        for (int corners = 0; corners < 2 && lacked; corners++) {
-            for (int64_t i = end; i < count; i++) {
-                const cvy_row_t row = t->rows[i];
-
-                if (corners ? !(row.taps & lacked) : row.taps == (all & ~lacked)) {
-                    t->rows[i] = t->rows[end];
-                    t->rows[end++] = row;
-                }
+            if (corners ? !(row.taps & ~allowed) : row.taps == allowed) {
+                t->rows[i] = t->rows[placed];
+                t->rows[placed++] = row;
             }
         }
-        placed = end / tile * tile;
+    }
+    return placed / tile * tile;
+}
+
+static uint64_t border_mask(const task_t *t, uint64_t *const masks[3], int axis, bool last)
+{
+    return masks[axis][last ? t->box.axis[axis + 1].count - 1 : 0];
+}
+
+/* A tile skips only the taps that all its rows lack, and the outputs along the left or right border
+ * are not neighbours. So this moves whole tiles of each border's outputs to the front: within the
+ * first plane, within the last, and then anywhere. */
+static void group_borders(task_t *t, uint64_t *const masks[3])
+{
+    const uint64_t all = ~0ULL >> (64 - t->tap_count);
+    int64_t placed = 0;
+
+    for (int turn = 0; turn < 3; turn++) {
+        const uint64_t plane = turn < 2 ? border_mask(t, masks, 0, turn) : all;
+
+        if (turn < 2 && plane == all)
+            continue;
+        for (int side = 0; side < 4; side++) {
+            const uint64_t border = border_mask(t, masks, 2 - side % 2, side >= 2);
+
+            if (border != all)
+                placed = gather_rows(t, placed, plane & border);
+        }
+        if (plane != all)
+            placed = gather_rows(t, placed, plane);
     }
 }
 
@@ -427,6 +447,18 @@ static cvy_status_t choose_form(cvy_pd_t *pd, config_t *c, const cvy_tensor_t *s
     return cvy_pd_use_form(pd, &c->form);
 }
 
+/* A box should repay the listing of its rows, and keep its inputs in L2 for all the panels. */
+static int64_t box_rows(const cvy_problem_t *p, const config_t *c, bool has_long_passes)
+{
+    const int64_t reduction = c->form.depth * tap_count(p);
+
+    if (c->folded && p->groups == 1 && reduction <= PASS_DEPTH / 4)
+        return 4 * BOX_ROWS;
+    return has_long_passes && c->form.depth >= PASS_CHANNELS / 4 && reduction >= 2 * PASS_CHANNELS
+               ? BOX_ROWS / 2
+               : BOX_ROWS;
+}
+
 static void choose_passes(const cvy_pd_t *pd, config_t *c, const cvy_tensor_t *src)
 {
     const cvy_problem_t *p = &pd->problem;
@@ -442,10 +474,7 @@ static void choose_passes(const cvy_pd_t *pd, config_t *c, const cvy_tensor_t *s
     c->folded = !pd->nested && c->form.family == CVY_FORM_GEMM && depth <= FOLD_DEPTH &&
                 w->kernel > 1 && w->spacing == 1 && w->stride <= w->kernel &&
                 w->kernel * depth <= PASS_DEPTH;
-    c->box = cvy_shape_limit(&outputs,
-                             c->folded && p->groups == 1 && depth * tap_count(p) <= PASS_DEPTH / 4
-                                 ? 4 * BOX_ROWS
-                                 : BOX_ROWS);
+    c->box = cvy_shape_limit(&outputs, box_rows(p, c, has_room));
     c->taps = cvy_shape_limit(&c->form.slices,
                               c->folded ? min64(CVY_MAX_TAPS * w->kernel, PASS_DEPTH / depth)
                                         : min64(CVY_MAX_TAPS, PASS_DEPTH / min64(depth, 32)));
