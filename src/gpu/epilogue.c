@@ -44,6 +44,11 @@ bool cvy_gpu_has_operands(const cvy_problem_t *p)
     return count_operands(p) > 0;
 }
 
+static bool is_plain_relu(const cvy_step_t *step)
+{
+    return step->kind == CVY_RELU && step->alpha == 0;
+}
+
 static const char *formula_of(const cvy_step_t *step)
 {
 #define SPELL(kind, expression) [kind] = #expression,
@@ -51,7 +56,7 @@ static const char *formula_of(const cvy_step_t *step)
 #undef SPELL
     /* Plain ReLU is one instruction, and common enough to be a kernel of its own. */
     if (step->kind == CVY_RELU)
-        return step->alpha == 0 ? "rectify(x)" : "leak(x, a)";
+        return is_plain_relu(step) ? "rectify(x)" : "leak(x, a)";
     return formulas[step->kind];
 }
 
@@ -79,6 +84,8 @@ static void define_values(cvy_text_t *source, const cvy_problem_t *p)
 static void define_steps(cvy_text_t *source, const cvy_problem_t *p)
 {
     cvy_gpu_define(source, "STEP_COUNT", p->step_count);
+    cvy_gpu_define(source, "ONLY_RECTIFIES",
+                   p->step_count == 0 || (p->step_count == 1 && is_plain_relu(p->steps)));
     cvy_text_append(source, "#define EACH_STEP(X)");
     for (int i = 0, operand = 0; i < p->step_count; i++) {
         const cvy_step_t *step = &p->steps[i];

@@ -16,7 +16,7 @@ typedef struct {
 /* As in kernels/gradient_sum.cl. */
 typedef struct {
     int64_t stride[6];
-    int32_t count, splits, lanes;
+    int32_t count, splits, lanes, stores_vectors;
     cvy_gpu_divisor_t dims[5];
 } sum_args_t;
 
@@ -156,7 +156,9 @@ static cvy_status_t sum(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_gp
     const cvy_place_t from = place_of(exec, partials);
     sum_args_t args = {.count = 1, .splits = (int32_t)partials.splits, .lanes = 1};
 
+    args.stores_vectors = width > 1 && strides[0] == 1 && pd->problem.weights.alignment >= 16;
     for (int i = 0; i < 6; i++) {
+        args.stores_vectors &= i == 0 || dims[i] == 1 || strides[i] % width == 0;
         args.stride[i] = strides[i];
         args.count *= (int32_t)dims[i];
         if (i < COUNT_OF(args.dims))

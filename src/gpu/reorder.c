@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     int64_t items, run, channel_dim, dims[CVY_MAX_DIMS];
+    cvy_gpu_divisor_t divisors[CVY_MAX_DIMS];
     operand_t operand[OPERAND_COUNT];
 } args_t;
 
@@ -84,6 +85,11 @@ static void move_innermost(args_t *args, int which, int place)
     swap_dims(args, best, place);
 }
 
+static bool is_narrow(const args_t *args)
+{
+    return args->items > 0 && args->items <= INT32_MAX;
+}
+
 static cvy_status_t init(cvy_pd_t *pd)
 {
     const cvy_reorder_problem_t *r = &pd->reorder;
@@ -111,6 +117,8 @@ static cvy_status_t init(cvy_pd_t *pd)
     args->items = div_up(args->dims[LAST], args->run);
     for (int i = 0; i < LAST; i++)
         args->items *= args->dims[i];
+    for (int i = 0; i < CVY_MAX_DIMS && is_narrow(args); i++)
+        args->divisors[i] = cvy_gpu_divisor(div_up(args->dims[i], i == LAST ? args->run : 1));
     return CVY_SUCCESS;
 }
 
@@ -130,6 +138,7 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     }
     cvy_gpu_define(&source, "HOST_SCALARS", host_scalars);
     cvy_gpu_define(&source, "MAX_DIMS", CVY_MAX_DIMS);
+    cvy_gpu_define(&source, "NARROW", is_narrow((const args_t *)primitive->pd->config));
     cvy_gpu_include(&source, cvy_kernel_reorder);
     return cvy_gpu_create_kernel(primitive, &source, "reorder", 0);
 }

@@ -1,9 +1,9 @@
 /* Depthwise forward: kernels/depthwise.cl, one thread per tile of pixels and vector of channels. */
-#include <math.h>
 
 #include "gpu/epilogue.h"
 #include "gpu/jit/jit.h"
 #include "gpu/jit/ranking.h"
+#include "gpu/jit/rates.h"
 #include "gpu/weights.h"
 
 static const int TILE_SIZES[] = {1, 2, 4, 7, 8, 14};
@@ -63,28 +63,40 @@ static int blocks_per_unit(const cvy_problem_t *p, config_t c)
     return (int)min64(8, 65536 / THREADS / (count_registers(p, c) + 24));
 }
 
-/* In cycles of one multiprocessor. The rates are an H100's. */
 static double predict(const cvy_pd_t *pd, const void *config)
 {
+    const cvy_depthwise_rates_t *r = &cvy_gpu_rates.depthwise;
     const config_t c = *(const config_t *)config;
-    const double latency = 600, issue_rate = 3.2, load_cycles = 1.2, l1_rate = 64;
     const cvy_problem_t *p = &pd->problem;
+    const double units = cvy_gpu_traits(pd->engine)->units;
     const double planes = (double)p->axis[0].kernel, taps = (double)tap_count(p);
-    const double outputs = c.tile_h * c.tile_w;
-    const double loads =
-        planes * (double)(touched(&p->axis[1], c.tile_h) * touched(&p->axis[2], c.tile_w)) + taps;
-    const double instructions =
-        c.vector * (outputs * (taps + 3) + loads) + 3 * (loads + outputs) + 80;
-    const double bytes = 32.0 * c.vector * (double)cvy_dtype_size(p->src.dtype);
-    const double warp = hypot(instructions / issue_rate,
-                              (loads + 2 * outputs) * fmax(load_cycles, bytes / l1_rate));
-    const double blocks =
-        (double)div_up(div_up(count_items(p, c), THREADS), cvy_gpu_traits(pd->engine)->units);
+    const double outputs = c.tile_h * c.tile_w, size = (double)cvy_dtype_size(p->src.dtype);
+    const double pixels =
+        planes * (double)(touched(&p->axis[1], c.tile_h) * touched(&p->axis[2], c.tile_w));
+    const double loads = pixels + taps;
+    const double instructions = c.vector * (outputs * (taps + r->output) + loads * r->decode) +
+                                r->access * (loads + outputs) + r->thread;
+    /* With channels first, a warp's lanes lie a tile's width apart. */
+    const double spread = p->src.stride.group == 1 ? 0 : (double)c.tile_w;
+    const double warp_bytes = 32 * c.vector * size;
+    const double accesses =
+        loads * blend(r->load, warp_bytes * r->load_byte) +
+        pixels * spread * (double)p->axis[2].stride * r->load_spread +
+        outputs * (blend(r->store, warp_bytes * r->store_byte) + spread * r->store_spread);
+    const double mean_blocks = (double)count_items(p, c) / THREADS / units;
+    const double blocks = mean_blocks + r->tail * (ceil(mean_blocks) - mean_blocks);
+    const double together = fmin(ceil(mean_blocks), blocks_per_unit(p, c));
+    const double issue = instructions / r->issue_rate * (1 + r->warps / (together * THREADS / 32));
     const double waits =
-        planes * (c.unrolls_rows ? 1 + loads / planes / 40 : (double)p->axis[1].kernel);
+        r->latency + loads * r->load_latency +
+        planes * (c.unrolls_rows ? 0 : (double)(p->axis[1].kernel - 1) * r->row_latency);
+    const double bytes = (double)(pixel_count(p) * p->groups) * size *
+                         (double)(1 + p->axis[1].stride * p->axis[2].stride);
 
-    return hypot(blocks * warp * THREADS / 32,
-                 ceil(blocks / blocks_per_unit(p, c)) * (waits * latency + 2 * instructions));
+    return r->launch +
+           blend(hypot(blocks * hypot(issue, accesses) * THREADS / 32,
+                       ceil(mean_blocks / together) * (waits + r->serial * instructions)),
+                 bytes / r->dram_rate);
 }
 
 static void offer(cvy_ranking_t *ranking, const cvy_pd_t *pd, config_t c)

@@ -3,7 +3,7 @@
 #include "common/zero_points.h"
 #include "gpu/epilogue.h"
 
-enum { THREADS = 64, MAX_CLASS_TAPS = 1 << 15 };
+enum { THREADS = 64, NO_EDGE = 15 };
 
 static int64_t taps_before(const cvy_axis_t *a, int64_t distance)
 {
@@ -16,39 +16,84 @@ static int64_t first_reaching(const cvy_axis_t *a, int64_t k, int64_t position)
     return div_up(position + a->pad - k * a->spacing, a->stride);
 }
 
-/* A class ends where a tap enters src or leaves it. */
-static int list_classes(const cvy_axis_t *a, int32_t *starts, int32_t *taps)
-{
-    int count = 0;
+/* One axis's classes while they are listed. */
+typedef struct {
+    cvy_border_axis_t list;
+    int32_t *starts, *edges;
+    int64_t pitch; /* of a tap in the table */
+    int interior;
+} lister_t;
 
-    for (int64_t out = 0; out < a->out; count++) {
+static int add_edge(lister_t *l, int64_t tap, bool may_share)
+{
+    for (int i = 0; may_share && i < l->list.edges; i++) {
+        if (l->edges[i] == tap * l->pitch)
+            return i;
+    }
+    l->edges[l->list.edges] = (int32_t)(tap * l->pitch);
+    return l->list.edges++;
+}
+
+static bool has_room(const lister_t *l)
+{
+    return l->list.classes < CVY_MAX_BORDER_CLASSES && l->list.edges + 2 <= CVY_MAX_BORDER_EDGES;
+}
+
+static void add_class(lister_t *l, int64_t start, int low_edge, int high_edge)
+{
+    l->list.low_edges |= low_edge << 4 * l->list.classes;
+    l->list.high_edges |= high_edge << 4 * l->list.classes;
+    l->starts[l->list.classes++] = (int32_t)start;
+}
+
+/* A class ends where a tap enters src or leaves it. Returns whether all have been listed. */
+static bool list_classes(lister_t *l, const cvy_axis_t *a)
+{
+    for (int64_t out = 0; out < a->out;) {
         const int64_t first = out * a->stride - a->pad;
         const int64_t low = taps_before(a, -first), high = taps_before(a, a->in - first);
+        const bool is_empty = low == high;
 
-        if (count == CVY_MAX_BORDER_CLASSES || a->kernel >= MAX_CLASS_TAPS)
-            return 0;
-        starts[count] = (int32_t)out;
-        taps[count] = (int32_t)(low | high << 16);
+        if (!has_room(l))
+            return false;
+        if (low == 0 && high == a->kernel)
+            l->interior = l->list.classes;
+        const int low_edge = add_edge(l, is_empty ? 0 : low, true);
+        add_class(l, out, low_edge,
+                  is_empty           ? low_edge
+                  : high < a->kernel ? add_edge(l, high, true)
+                                     : NO_EDGE);
         out = min64(low > 0 ? first_reaching(a, low - 1, 0) : a->out,
                     high > 0 ? first_reaching(a, high - 1, a->in) : a->out);
     }
-    return count;
+
+    /* Under a stride, the classes at the end come and go with the axis's length. Filling up with
+     * some that have no outputs lets all lengths share a kernel. */
+    while (l->interior > 0 && l->list.classes < 2 * l->interior + 1 && has_room(l)) {
+        const int low_edge = add_edge(l, 0, true);
+        add_class(l, INT32_MAX, low_edge, add_edge(l, 0, false));
+    }
+    return true;
 }
 
-/* Under a stride, the classes at an axis's end come and go with its length. Listing as many as it
- * can have, with empty ones last, lets all lengths share a kernel. */
-static void pad_classes(const cvy_problem_t *p, cvy_gemm_zero_points_t *z)
+static void list_borders(const cvy_problem_t *p, cvy_gemm_zero_points_t *z)
 {
-    for (int i = 0; i < 3 && cvy_gemm_class_count(z) > 0; i++) {
-        const cvy_axis_t *a = &p->axis[i];
-        const int64_t most = 1 + 2 * min64(div_up(max64(a->pad, 0), a->stride),
-                                           div_up(max64(a->pad, 0), a->spacing));
+    cvy_gemm_borders_t *b = &z->borders;
+    int64_t pitch = p->groups * p->oc;
+    int classes = 1;
 
-        if (most > CVY_MAX_BORDER_CLASSES ||
-            most * cvy_gemm_class_count(z) / z->classes[i] > CVY_MAX_LISTED_BORDERS)
-            continue;
-        for (; z->classes[i] < most; z->classes[i]++)
-            z->borders.class_start[i][z->classes[i]] = INT32_MAX;
+    if (tap_count(p) * pitch > INT32_MAX)
+        return;
+    for (int i = 2; i >= 0; pitch *= p->axis[i--].kernel) {
+        lister_t l = {
+            .starts = b->class_start[i], .edges = b->edges[i], .pitch = pitch, .interior = -1};
+
+        if (!list_classes(&l, &p->axis[i]))
+            return;
+        z->axis[i] = l.list;
+        b->interior_class =
+            l.interior < 0 || b->interior_class < 0 ? -1 : b->interior_class + l.interior * classes;
+        classes *= l.list.classes;
     }
 }
 
@@ -71,9 +116,8 @@ cvy_status_t cvy_gemm_plan_zero_points(cvy_pd_t *pd, cvy_gemm_zero_points_t *z)
 
         z->border_mask |= (a->pad > 0 || last >= a->in) << i;
         z->borders.spacing[i] = cvy_gpu_divisor(a->spacing);
-        z->classes[i] = list_classes(a, z->borders.class_start[i], z->borders.class_taps[i]);
     }
-    pad_classes(p, z);
+    list_borders(p, z);
     cvy_pd_use_zp_table(pd);
     if (p->weights_zero_point.dtype) {
         REQUIRE(pd, count_pixel_sums(p) / THREADS < INT32_MAX, "src has too many pixels to sum");
@@ -86,7 +130,21 @@ void cvy_gemm_include_zero_points(cvy_text_t *source, const cvy_gemm_zero_points
 {
     cvy_gpu_define(source, "BORDERS", z->border_mask);
     cvy_gpu_define(source, "MAX_CLASSES", CVY_MAX_BORDER_CLASSES);
+    cvy_gpu_define(source, "MAX_EDGES", CVY_MAX_BORDER_EDGES);
     cvy_gpu_include(source, cvy_kernel_gemm_zero_points);
+}
+
+void cvy_gemm_define_classes(cvy_text_t *source, const cvy_gemm_zero_points_t *z)
+{
+    for (int i = 0; i < 3; i++) {
+        const cvy_border_axis_t *a = &z->axis[i];
+        const char name = "DHW"[i];
+
+        cvy_text_append(source,
+                        "#define CLASSES_%c %d\n#define EDGES_%c %d\n#define LOW_EDGES_%c %d\n"
+                        "#define HIGH_EDGES_%c %d\n",
+                        name, a->classes, name, a->edges, name, a->low_edges, name, a->high_edges);
+    }
 }
 
 cvy_status_t cvy_gemm_compile_pixel_sums(const cvy_pd_t *pd, cvy_gpu_kernel_t **kernel)

@@ -6,7 +6,7 @@ typedef cvy_hopper_plan_t plan_t;
 static const cvy_family_t FAMILY = {.search = cvy_hopper_search,
                                     .predict = cvy_hopper_predict,
                                     .size = sizeof(cvy_hopper_config_t),
-                                    .key_size = offsetof(cvy_hopper_config_t, lists_borders),
+                                    .key_size = offsetof(cvy_hopper_config_t, moves_registers),
                                     .branch_size = offsetof(cvy_hopper_config_t, split)};
 
 static cvy_gemm_tile_t tile_of(const cvy_hopper_config_t *c)
@@ -75,13 +75,15 @@ static cvy_gpu_tensor_t dst_tensor(const cvy_problem_t *p, const plan_t *plan)
 static void describe(cvy_pd_t *pd, const cvy_hopper_config_t *c)
 {
     static const char *const feeds[] = {"rows", "windows", "gather"};
-    static const char *const stores[] = {"_staged", "", "_bulk"};
+    static const char *const stores[] = {"_staged", "", "_bulk", "_planes"};
 
     cvy_pd_describe(pd, "%s_%dx%dx%d_k%dx%d_w%d+%dx%d_s%d_u%d_split%d%s%s%s", feeds[c->feed],
                     64 * cvy_hopper_tile_blocks(c), c->pixels, 16 * c->stage_chunks, c->stage_rows,
                     c->stage_taps, c->producer_threads / 32, 4 * c->team_groups, c->teams,
                     c->stages, c->blocks_per_unit, c->split, c->paired ? "_paired" : "",
                     c->resident ? "_resident" : "", stores[c->store]);
+    if (c->src_run * c->dst_run > 1)
+        cvy_pd_describe(pd, "run%dx%d", c->src_run, c->dst_run);
 }
 
 static cvy_status_t init(cvy_pd_t *pd)
@@ -123,13 +125,14 @@ static void define_wgmma(cvy_text_t *source, const cvy_problem_t *p, int pixels)
 static void define_config(cvy_text_t *source, const plan_t *plan)
 {
     const cvy_hopper_config_t *c = &plan->config;
-    const int *classes = plan->gemm.zero_points.classes;
+
     const cvy_gpu_constant_t constants[] = {
         {"FEED_ROWS", CVY_FEED_ROWS},
         {"FEED_GATHER", CVY_FEED_GATHER},
         {"FEED", c->feed},
         {"STORE_STAGED", CVY_STORE_STAGED},
         {"STORE_BULK", CVY_STORE_BULK},
+        {"STORE_PLANES", CVY_STORE_PLANES},
         {"STORE", c->store},
         {"GROUP_BLOCKS", c->group_blocks},
         {"TEAM_GROUPS", c->team_groups},
@@ -141,9 +144,11 @@ static void define_config(cvy_text_t *source, const plan_t *plan)
         {"TAP_SHIFT", c->tap_shift},
         {"WHOLE_TAPS",
          c->stage_taps * c->stage_rows == 1 || c->stage_chunks == plan->gemm.form.chunks},
-        {"CLASSES_D", c->lists_borders ? classes[0] : 0},
-        {"CLASSES_H", c->lists_borders ? classes[1] : 0},
-        {"CLASSES_W", c->lists_borders ? classes[2] : 0},
+        {"SPARSE_BORDERS", c->sparse_borders},
+        {"EARLY_PIXELS", c->early_pixels},
+        {"BY_CHANNEL", c->by_channel},
+        {"SRC_RUN", c->src_run},
+        {"DST_RUN", c->dst_run},
         {"SPLIT", c->split},
         {"PAIRED", c->paired},
         {"RESIDENT", c->resident},
@@ -155,13 +160,14 @@ static void define_config(cvy_text_t *source, const plan_t *plan)
         {"MOVES_REGISTERS", c->moves_registers},
         {"SRC_STAGE_BYTES", c->bytes.src_stage},
         {"BUFFER_BYTES", c->bytes.buffer},
-
         {"BUFFERS_AT", c->bytes.buffers_at},
         {"SUMS_AT", c->bytes.sums_at},
         {"BORDERS_AT", c->bytes.borders_at},
         {"SRC_AT", c->bytes.src_at},
     };
     cvy_gpu_define_all(source, constants, COUNT_OF(constants));
+    cvy_gemm_define_classes(source, c->lists_borders ? &plan->gemm.zero_points
+                                                     : &(cvy_gemm_zero_points_t){0});
 }
 
 static cvy_status_t create(cvy_primitive_t *primitive)
@@ -178,6 +184,8 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     cvy_gpu_include(&source, cvy_kernel_hopper_ptx);
     cvy_gpu_include(&source, cvy_kernel_hopper_pipeline);
     cvy_gpu_include(&source, cvy_kernel_hopper_producer);
+    if (c->feed == CVY_FEED_GATHER)
+        cvy_gpu_include(&source, cvy_kernel_hopper_gather);
     cvy_gpu_include(&source, cvy_kernel_hopper_borders);
     cvy_gpu_include(&source, cvy_kernel_hopper_store);
     cvy_gpu_include(&source, cvy_kernel_hopper);

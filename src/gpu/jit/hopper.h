@@ -17,25 +17,29 @@ typedef enum {
 typedef enum {
     CVY_STORE_STAGED,
     CVY_STORE_TRANSPOSED,
-    CVY_STORE_BULK, /* transposed, and written by the copy engine */
+    CVY_STORE_BULK,   /* transposed, and written by the copy engine */
+    CVY_STORE_PLANES, /* channels first */
 } cvy_store_t;
 
 typedef struct {
     /* These name the kernel, and are in the order in which the search decides them. */
     cvy_feed_t feed;
+    int src_run, dst_run; /* pixels in one access, with channels first */
     int stage_rows, stage_taps, stage_chunks, tap_shift;
     int pixels, group_blocks, team_groups, teams;
     int split;
     cvy_store_t store;
     int blocks_per_unit, producer_threads;
-    bool paired, resident, skips_padding;
+    bool paired, resident, skips_padding, sparse_borders;
 
     /* These follow from the above and the problem. */
     bool moves_registers; /* from the producers to the consumers */
     bool lists_borders;   /* see kernels/hopper_borders.cl */
-    int span, own_pixels, batch_pixels, stages;
+    bool by_channel;      /* see kernels/hopper_gather.cl */
+    int span, own_pixels, early_pixels, batch_pixels, stages;
     int steps; /* of a tile, padding included */
     int blocks;
+    int fitting_blocks; /* on a multiprocessor, by an estimate of their registers */
     int64_t width, tiles;
     struct {
         int src_stage, weights_stage, buffer;
@@ -64,16 +68,21 @@ static inline int64_t cvy_hopper_upper_corner(const cvy_axis_t *axis, int64_t co
     return (count - 1) * axis->stride - axis->pad - (axis->in - 1);
 }
 
+/* Given a stage's taps, sets the width, the feed, the store short of CVY_STORE_BULK, by_channel and
+ * the runs, which are 1 unless `with_runs`. */
+void cvy_hopper_suit_layouts(const cvy_problem_t *p, const cvy_gemm_t *gemm, bool with_runs,
+                             cvy_hopper_config_t *c);
+
 /* What the cost model needs of a problem, whatever the configuration. */
 typedef struct {
     double units, l2_bytes;
     double src_bytes, weights_bytes, dst_bytes;
-    double piece_bytes;   /* of one gathering load */
-    double src_fill;      /* the share of a tap's chunks that is data */
-    double dst_fill;      /* and of the blocks' rows */
-    double dst_size;      /* of an element */
-    double useful_steps;  /* the share that is left when tiles skip padding */
-    double channel_tiles; /* of 64 channels */
+    double piece_bytes; /* of one gathering load */
+    double src_fill;    /* the share of a tap's chunks that is data */
+
+    double dst_size;     /* of an element */
+    double useful_steps; /* the share that is left when tiles skip padding */
+
 } cvy_hopper_load_t;
 
 cvy_hopper_load_t cvy_hopper_load(const cvy_pd_t *pd, const cvy_gemm_t *gemm);

@@ -3,17 +3,18 @@
 
 /* Blocks per warpgroup, warpgroups per team, teams. */
 static const int TEAM_SHAPES[][3] = {{1, 1, 1}, {1, 2, 1}, {2, 2, 1}, {1, 1, 2}, {2, 1, 2}};
-static const int TILE_PIXELS[] = {8, 16, 32, 48, 64, 96, 128, 160, 192, 224, 256};
+static const int TILE_PIXELS[] = {8,   16,  32,  48,  64,  80,  96, 112,
+                                  128, 144, 160, 192, 208, 224, 256};
 static const int GATHER_SPANS[] = {32, 64, 128, 256};
 static const int SPLITS[] = {1, 2, 3, 4, 6, 8};
 
 enum {
     MAX_STAGES = 16,
 
-    MAX_STAGE_TAPS = 8,
+    MAX_STAGE_TAPS = 11,
     BUFFER_BYTES = 8192,       /* of a transposing epilogue */
-    MAX_HALO = 32,             /* positions */
-    MAX_TMA_STEP = 8,          /* the copy engine's largest stride */
+    MAX_HALO = 64,             /* positions */
+    SPARSE_WIDTH = 100,        /* from which most runs of 32 pixels have no border */
     UNIT_RESERVE = 1024,       /* shared memory that the driver keeps for each block */
     PARTITION_REGISTERS = 512, /* for one lane of all warps on a quarter of a multiprocessor */
     MOVED_REGISTERS = 232,
@@ -24,73 +25,9 @@ typedef struct {
     const cvy_gemm_t *gemm;
     const cvy_gpu_traits_t *traits;
     cvy_hopper_load_t load;
-    bool transposes, even_dst;
+    bool even_dst;
     cvy_ranking_t *ranking;
 } search_t;
-
-static bool within(int64_t value, int bits)
-{
-    return value >= -(INT64_C(1) << (bits - 1)) && value < INT64_C(1) << (bits - 1);
-}
-
-static bool windows_fit_copy_engine(const cvy_problem_t *p, int64_t width)
-{
-    const int bits = p->axes == 1 ? 16 : p->axes == 2 ? 8 : 5;
-
-    for (int i = 3 - p->axes; i < 3; i++) {
-        const cvy_axis_t *a = &p->axis[i];
-        if (a->stride > MAX_TMA_STEP || !within(-a->pad, bits) ||
-            !within(cvy_hopper_upper_corner(a, i == 2 ? width : a->out), bits) ||
-            !within((a->kernel - 1) * a->spacing, bits + 1))
-            return false;
-    }
-    return true;
-}
-
-static bool is_pointwise(const cvy_problem_t *p)
-{
-    uint32_t bytes;
-    for (int i = 0; i < 3; i++) {
-        const cvy_axis_t *a = &p->axis[i];
-        if (a->kernel != 1 || a->pad != 0 || a->in != a->out || (a->stride != 1 && a->out > 1))
-            return false;
-    }
-    return cvy_gemm_pixels_even(p, true, &bytes);
-}
-
-static cvy_feed_t choose_feed(const cvy_problem_t *p, const cvy_gemm_t *gemm, int64_t width)
-{
-    if (gemm->src_vector * cvy_dtype_size(p->src.dtype) < CVY_GPU_CHUNK_BYTES ||
-        gemm->form.fold > 1 || gemm->form.chunks == 1 || cvy_gpu_splits_groups(&p->src, p->ic))
-        return CVY_FEED_GATHER;
-    if (is_pointwise(p))
-        return CVY_FEED_ROWS;
-    return windows_fit_copy_engine(p, width) ? CVY_FEED_WINDOWS : CVY_FEED_GATHER;
-}
-
-/* A row needs `halo` positions more than it has pixels. But where those lie in the end padding, the
- * next row's begin padding can stand for them. */
-static int64_t grid_width(const cvy_axis_t *w, const cvy_gpu_gemm_form_t *form, int taps, int halo)
-{
-    if (taps < form->taps_w || w->pad < form->fold)
-        return w->out + halo;
-    const int64_t leading_zeros = (w->pad - form->fold) / w->stride + 1;
-    const int64_t up_to_padding = div_up(w->in + w->pad, w->stride);
-    return min64(w->out + halo, max64(w->out + max64(0, halo - leading_zeros), up_to_padding));
-}
-
-static bool can_transpose(const cvy_problem_t *p, const cvy_gemm_t *gemm)
-{
-    const size_t size = cvy_dtype_size(p->dst.dtype);
-    const int classes = cvy_gemm_class_count(&gemm->zero_points);
-
-    if (p->src_zero_point.dtype && gemm->zero_points.border_mask &&
-        (classes == 0 || classes > CVY_MAX_LISTED_BORDERS))
-        return false;
-    return size == (is_int8(p->src.dtype) ? 1 : 2) && !p->weights_zero_point.dtype &&
-           !cvy_gpu_has_operands(p) &&
-           cvy_gpu_channel_vector(&p->dst, p->oc, gemm->set_oc) * size == CVY_GPU_CHUNK_BYTES;
-}
 
 static int largest_divisor(int64_t n, int limit, int multiple_of)
 {
@@ -101,27 +38,51 @@ static int largest_divisor(int64_t n, int limit, int multiple_of)
     return 0;
 }
 
+/* A producer's registers for the loads that it has under way. */
+static double gathered_registers(const search_t *s, const cvy_hopper_config_t *c)
+{
+    const int64_t planes = c->stage_rows * c->stage_chunks;
+    const int64_t items = div_up(planes * c->span / c->src_run, c->producer_threads);
+    const double loads = (c->by_channel ? 1 : s->load.src_fill) * 16 / s->load.piece_bytes;
+
+    return (double)items * (c->src_run == 4 ? 2 * loads : loads < 4 ? 4 : loads);
+}
+
 static bool fit_registers(const search_t *s, cvy_hopper_config_t *c)
 {
     const int groups = cvy_hopper_consumer_groups(c);
     const int warps = (4 * groups + c->producer_threads / 32) * c->blocks_per_unit;
-    const int64_t limit = min64(255, PARTITION_REGISTERS / div_up(warps, 4) / 8 * 8);
+    int64_t limit = min64(255, PARTITION_REGISTERS / div_up(warps, 4) / 8 * 8);
     int needed = c->group_blocks * c->pixels / 2 + 36;
 
     if (c->store == CVY_STORE_STAGED)
         needed += 20 * c->group_blocks;
+    if (c->store == CVY_STORE_PLANES)
+        needed += 12;
     if (is_int8(s->p->src.dtype))
         needed += c->store == CVY_STORE_STAGED ? 24 * c->group_blocks : c->lists_borders ? 24 : 12;
-    if (c->feed == CVY_FEED_GATHER) {
-        const int64_t items =
-            div_up(c->stage_rows * c->stage_chunks * c->span, c->producer_threads);
-        const double loads = s->load.src_fill * 16 / s->load.piece_bytes;
-        return needed <= limit && (double)items * (loads < 4 ? 4 : loads) + 40 <= (double)limit;
-    }
-    c->moves_registers = groups == 2 && c->blocks_per_unit == 1 && needed + 8 > limit;
-    if (c->moves_registers)
+    if (c->feed == CVY_FEED_GATHER && gathered_registers(s, c) + 48 > (double)limit)
+        return false;
+    c->moves_registers =
+        c->feed != CVY_FEED_GATHER && groups == 2 && c->blocks_per_unit == 1 && needed + 8 > limit;
+    if (c->moves_registers) {
         c->producer_threads = 128;
-    return needed <= (c->moves_registers ? MOVED_REGISTERS : limit);
+        limit = MOVED_REGISTERS;
+    }
+    if (needed > limit)
+        return false;
+    if (c->lists_borders && !c->sparse_borders)
+        c->early_pixels = (int)min64(c->own_pixels, 32 + (limit - needed) / 24 * 32);
+
+    const int64_t used =
+        round_up(c->feed == CVY_FEED_GATHER ? max64(needed, (int64_t)gathered_registers(s, c) + 48)
+                                            : needed + c->early_pixels / 2,
+                 8);
+    const int64_t fitting =
+        PARTITION_REGISTERS / used * 4 / (4 * groups + c->producer_threads / 32);
+
+    c->fitting_blocks = c->moves_registers ? 1 : (int)max64(c->blocks_per_unit, fitting);
+    return true;
 }
 
 /* Resident weights need each block to keep its channels, and a pair to keep its pixels. */
@@ -147,13 +108,16 @@ static bool fit_shared_memory(const search_t *s, cvy_hopper_config_t *c)
     const int budget =
         (s->traits->max_shared_bytes + UNIT_RESERVE) / c->blocks_per_unit - UNIT_RESERVE;
     const int classes = cvy_gemm_class_count(&s->gemm->zero_points);
-    const int border_table = c->lists_borders ? 256 + c->group_blocks * classes * 80 * 4 : 0;
+    const int border_table = c->lists_borders ? 272 + c->group_blocks * classes * 80 * 4 : 0;
     const int sums = c->split > 1 ? c->split * blocks * 64 * c->own_pixels * 4 : 0;
     const int pixel = c->store == CVY_STORE_STAGED ? (64 + 4) * 4 : 64 * (int)s->load.dst_size;
 
     c->bytes.src_stage = (int)round_up(c->stage_rows * c->stage_chunks * c->span * 16, 1024);
     c->bytes.weights_stage = blocks * cvy_hopper_step_columns(c) * 1024;
     c->bytes.buffer = c->batch_pixels * pixel;
+    if (c->store ==
+        CVY_STORE_PLANES) /* an odd number of chunks to a channel avoids bank conflicts */
+        c->bytes.buffer = 64 * 16 * (c->batch_pixels / 8 | 1);
     c->bytes.buffers_at = 1024;
     c->bytes.borders_at = c->bytes.buffers_at + groups * 2 * c->bytes.buffer;
     c->bytes.sums_at = c->bytes.borders_at + groups * border_table;
@@ -169,6 +133,8 @@ static bool fit_shared_memory(const search_t *s, cvy_hopper_config_t *c)
     c->stages = (int)min64(min64(free / stage, MAX_STAGES), all_steps);
     c->bytes.weights_at = c->bytes.src_at + c->stages * c->bytes.src_stage;
     c->bytes.total = c->bytes.src_at + c->stages * stage + (int)resident;
+    c->fitting_blocks = (int)min64(c->fitting_blocks, (s->traits->max_shared_bytes + UNIT_RESERVE) /
+                                                          (c->bytes.total + UNIT_RESERVE));
     return true;
 }
 
@@ -204,12 +170,10 @@ static void vary_store(search_t *s, cvy_hopper_config_t c)
 {
     const int batch = BUFFER_BYTES / 64 / (int)s->load.dst_size;
 
-    c.store = s->transposes ? CVY_STORE_TRANSPOSED : CVY_STORE_STAGED;
-    c.lists_borders = s->transposes && s->gemm->zero_points.border_mask;
-    c.batch_pixels = (int)min64(c.own_pixels, s->transposes ? batch : 32);
+    c.batch_pixels = (int)min64(c.own_pixels, c.store == CVY_STORE_STAGED ? 32 : batch);
     vary_schedule(s, c);
 
-    if (s->transposes && s->even_dst && c.stage_taps == 1 && c.own_pixels >= 64) {
+    if (c.store == CVY_STORE_TRANSPOSED && s->even_dst && c.stage_taps == 1 && c.own_pixels >= 64) {
         c.store = CVY_STORE_BULK;
         c.batch_pixels = largest_divisor(c.own_pixels, batch, 8);
         vary_schedule(s, c);
@@ -264,7 +228,7 @@ static void vary_tile(search_t *s, cvy_hopper_config_t c)
     }
 }
 
-/* The copy engine takes the widest rows that it can, or half that when a stage holds several taps.
+/* The copy engine takes the widest rows that it can, or less when a stage holds several taps.
  * Gathering wants many loads in flight: more chunks, or, with few channels, all of kh. */
 static void vary_stage(search_t *s, cvy_hopper_config_t c)
 {
@@ -274,8 +238,8 @@ static void vary_stage(search_t *s, cvy_hopper_config_t c)
     if (c.feed != CVY_FEED_GATHER) {
         c.stage_chunks = chunks % 8 == 0 ? 8 : chunks % 4 == 0 ? 4 : 2;
         vary_tile(s, c);
-        if (c.stage_taps > 1 && c.stage_chunks == 8) {
-            c.stage_chunks = 4;
+        while (c.stage_chunks > (c.stage_taps > 8 ? 2 : 4) && c.stage_taps > 1) {
+            c.stage_chunks /= 2;
             vary_tile(s, c);
         }
         return;
@@ -286,6 +250,7 @@ static void vary_stage(search_t *s, cvy_hopper_config_t c)
             vary_tile(s, c);
     }
     c.stage_rows = largest_divisor(kernel_h, 8, 1);
+    c.by_channel = false;
     if (c.stage_rows > 1 && c.stage_chunks == chunks && c.stage_taps == s->gemm->form.taps_w)
         vary_tile(s, c);
 }
@@ -301,9 +266,15 @@ static void vary_taps(search_t *s, int taps)
 
     cvy_hopper_config_t c = {.stage_taps = taps,
                              .tap_shift = taps > 1 ? (int)halo / (taps - 1) : 0};
-    c.width = grid_width(w, form, taps, (int)halo);
-    c.feed = choose_feed(s->p, s->gemm, c.width);
+    cvy_hopper_suit_layouts(s->p, s->gemm, true, &c);
+    c.lists_borders = c.store != CVY_STORE_STAGED && s->gemm->zero_points.border_mask;
+    c.sparse_borders = c.lists_borders && c.width >= SPARSE_WIDTH;
     vary_stage(s, c);
+    /* Without runs, a kernel suits images of every size. */
+    if (c.src_run * c.dst_run > 1) {
+        cvy_hopper_suit_layouts(s->p, s->gemm, false, &c);
+        vary_stage(s, c);
+    }
 }
 
 void cvy_hopper_search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
@@ -317,7 +288,7 @@ void cvy_hopper_search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
         .gemm = gemm,
         .traits = cvy_gpu_traits(pd->engine),
         .load = plan->load,
-        .transposes = can_transpose(p, gemm),
+
         .even_dst =
             cvy_gemm_pixels_even(p, false, &pixel_bytes) && !cvy_gpu_splits_groups(&p->dst, p->oc),
         .ranking = ranking,

@@ -1,10 +1,13 @@
 /* Predicts the Hopper kernel's time without running it. */
-#include <math.h>
 
 #include "gpu/jit/hopper.h"
 #include "gpu/jit/rates.h"
 
-#define COST cvy_gpu_rates.hopper
+/* The multiprocessors in each of an H100's processing clusters that every card has; a cluster of
+ * more than two blocks must lie in one. */
+static const int PROCESSING_CLUSTERS[] = {10, 16, 16, 16, 16, 16, 16, 18};
+
+enum { H100_UNITS = 132 };
 
 /* The share of an axis's taps that fall inside src, over its outputs. */
 static double inside_share(const cvy_axis_t *a)
@@ -38,64 +41,132 @@ cvy_hopper_load_t cvy_hopper_load(const cvy_pd_t *pd, const cvy_gemm_t *gemm)
         .piece_bytes = gemm->src_vector * src_size,
         .src_fill =
             (double)(gemm->form.fold * gemm->set_ic) * src_size / (16.0 * gemm->form.chunks),
-        .dst_fill = (double)gemm->set_oc / (64.0 * (double)gemm->blocks),
+
         .dst_size = dst_size,
         .useful_steps = inside_share(&p->axis[0]) * inside_share(&p->axis[1]),
-        .channel_tiles = (double)(gemm->sets * gemm->blocks),
+
     };
 }
 
-/* A maximum that still grows with the smaller term, as two busy units do slow each other. */
-static double blend(double a, double b)
+/* The blocks that run at once, with `per_unit` of them on a multiprocessor. */
+static double count_slots(const cvy_hopper_load_t *load, const cvy_hopper_config_t *c, int per_unit)
 {
-    return sqrt(sqrt(a * a * a * a + b * b * b * b));
+    int slots = 0;
+
+    if (c->split <= 2)
+        return load->units * per_unit;
+    for (int i = 0; i < COUNT_OF(PROCESSING_CLUSTERS); i++)
+        slots += PROCESSING_CLUSTERS[i] * per_unit / c->split * c->split;
+    return slots * load->units / H100_UNITS;
+}
+
+/* How the blocks of a launch share the device. */
+typedef struct {
+    double rounds;   /* tiles of one block */
+    double steps;    /* of one tile in one block */
+    double together; /* blocks on a multiprocessor */
+    double waves;
+} schedule_t;
+
+static double predict_step(const cvy_hopper_load_t *load, const cvy_hopper_config_t *c,
+                           schedule_t s)
+{
+    const cvy_hopper_rates_t *r = &cvy_gpu_rates.hopper;
+    const double columns = cvy_hopper_step_columns(c) / 2.0;
+    const double products = cvy_hopper_tile_blocks(c) * columns;
+    const double chunks = c->stage_rows * c->stage_chunks * c->span, src = 16 * chunks;
+    const double weights = c->bytes.weights_stage / (c->resident ? s.rounds : 1);
+    const double own_share = c->paired ? 0.5 : 1;
+    const double multiply =
+        blend(products * c->pixels * r->product,
+              (products * (2048 + 32 * c->pixels) + src + weights) / r->shared_rate);
+    const double from_l2 =
+        (src * load->src_fill * own_share + weights) * fmin(c->blocks, load->units);
+    double fetch = blend((src + weights) / r->unit_rate, from_l2 / r->l2_rate);
+    double serial = r->step + c->group_blocks * columns * r->wgmma + (c->paired ? r->pair_step : 0);
+
+    if (c->feed == CVY_FEED_GATHER) {
+        const double pieces = src * load->src_fill / load->piece_bytes / c->src_run;
+        const double piece = c->by_channel ? r->gather_by_channel + r->gather_run * (c->src_run - 1)
+                                           : r->gather_piece;
+
+        fetch = blend(fetch, pieces * piece + chunks * r->gather_chunk);
+        serial = blend(serial, r->gather_latency +
+                                   (pieces + chunks) / c->producer_threads * r->gather_load);
+    } else {
+        const double row = c->feed == CVY_FEED_ROWS ? r->copied_row : r->copied_window;
+        const double copies = 1 + (c->resident ? 0 : cvy_hopper_tile_blocks(c) * c->stage_taps);
+
+        fetch = blend(fetch, c->span * own_share * row);
+        serial = blend(serial, copies * r->copy);
+        if (c->stages < s.steps * s.rounds)
+            serial = blend(serial, (r->ring_latency + multiply) / fmax(1, c->stages - 1));
+    }
+    return blend(blend(multiply, fetch) * s.together, serial);
+}
+
+static double predict_store(const cvy_pd_t *pd, const cvy_hopper_config_t *c, schedule_t s)
+{
+    const cvy_hopper_rates_t *r = &cvy_gpu_rates.hopper;
+    const double per_pixel[] = {
+        [CVY_STORE_STAGED] =
+            pd->problem.dst.stride.channel == 1 ? r->store_staged : r->store_scattered,
+        [CVY_STORE_TRANSPOSED] = r->store_transposed,
+        [CVY_STORE_BULK] = r->store_bulk,
+        [CVY_STORE_PLANES] = r->store_planes + r->store_run / c->dst_run,
+    };
+    const double pixel =
+        per_pixel[c->store] * (is_int8(pd->problem.src.dtype) ? r->store_int8 : 1) +
+        (c->lists_borders ? r->store_border : 0);
+    const double crowding =
+        1 + r->store_crowding * (cvy_hopper_consumer_groups(c) * s.together - 1);
+
+    return c->group_blocks *
+           (r->store_block + ceil((double)c->own_pixels / c->batch_pixels) * r->store_batch +
+            c->own_pixels * pixel * crowding);
+}
+
+/* Data that fit the L2 cache stay there from one launch to the next. */
+static double predict_memory(const cvy_hopper_load_t *load, const cvy_hopper_config_t *c)
+{
+    const cvy_hopper_rates_t *r = &cvy_gpu_rates.hopper;
+    const double bytes = load->src_bytes + load->weights_bytes + load->dst_bytes;
+    const double excess = bytes / (r->cache_share * load->l2_bytes);
+    const double hits = 1 / (1 + excess * excess * excess);
+
+    return bytes * (hits / r->cached_rate + (1 - hits) / r->dram_rate) +
+           (double)c->tiles * c->pixels / load->units * r->store_row;
 }
 
 double cvy_hopper_predict(const cvy_pd_t *pd, const void *config)
 {
+    const cvy_hopper_rates_t *r = &cvy_gpu_rates.hopper;
     const cvy_hopper_load_t *load = &((const cvy_hopper_plan_t *)pd->config)->load;
     const cvy_hopper_config_t *c = config;
-    const double units = c->split > 2 ? 0.91 * load->units : load->units;
-    const double crowd = ceil(c->blocks / units), active = fmin(c->blocks, units);
-    const double rounds = ceil((double)c->tiles * c->split / c->blocks);
-    const double together = fmin(crowd, c->blocks_per_unit);
-    const double steps =
-        ceil((double)c->steps / c->split) * (c->skips_padding ? sqrt(load->useful_steps) : 1);
-
-    const double products = cvy_hopper_tile_blocks(c) * cvy_hopper_step_columns(c) / 2.0;
-    const double src = c->stage_rows * c->stage_chunks * c->span * 16.0;
-    const double weights = c->bytes.weights_stage / (c->resident ? rounds : 1);
-    const double fetched = src * load->src_fill / (c->paired ? 2 : 1) + weights;
-    const double multiply =
-        fmax(products * c->pixels / 2, (products * (2048 + 32 * c->pixels) + src + weights) / 128);
-    double fetch = fmax((src + weights) / COST.unit_rate, fetched * active / COST.l2_rate);
-    double wait = (COST.latency + multiply) / fmax(1, c->stages - 1);
-
-    if (c->stages >= steps * rounds)
-        wait = 0;
-    if (c->feed == CVY_FEED_GATHER) {
-        const double pieces = src * load->src_fill / load->piece_bytes;
-        fetch = fmax(fetch, pieces * COST.gather_piece);
-        wait = COST.gather_latency + pieces * COST.gather_piece * 128 / c->producer_threads;
-    }
-
-    const double loop = steps * blend(blend(multiply, fetch) * together, fmax(wait, COST.step));
-    const double store =
-        c->group_blocks *
-        (COST.store_block + c->own_pixels *
-                                (c->store == CVY_STORE_STAGED ? COST.store_staged
-                                 : c->store == CVY_STORE_BULK ? COST.store_bulk
-                                                              : COST.store_transposed) *
-                                sqrt(c->team_groups));
-    const double round = c->teams > 1 || together > 1
-                             ? blend(loop, (loop / together + store) / c->teams)
+    const double slots = count_slots(load, c, c->fitting_blocks);
+    const schedule_t s = {
+        .rounds = ceil((double)c->tiles * c->split / c->blocks),
+        .steps =
+            ceil((double)c->steps / c->split) * (c->skips_padding ? sqrt(load->useful_steps) : 1),
+        .together = fmin(ceil(c->blocks / count_slots(load, c, 1)), c->fitting_blocks),
+        .waves = ceil(c->blocks / slots),
+    };
+    const double loop = s.steps * predict_step(load, c, s),
+                 store = predict_store(pd, c, s) + r->tile;
+    /* Another team or another block multiplies while this one stores. */
+    const double round = c->teams > 1 || s.together > 1
+                             ? blend(loop, (loop / s.together + store * r->team_overlap) / c->teams)
                              : loop + store;
-    const double bytes = load->src_bytes + load->weights_bytes + load->dst_bytes;
-    const double memory = bytes / (bytes > 0.6 * load->l2_bytes ? COST.dram_rate : COST.l2_rate);
-    const double reduce =
-        c->split > 1 ? COST.split + COST.split_byte * cvy_hopper_tile_blocks(c) * 256 * c->pixels
-                     : 0;
-    const double first = COST.latency + loop + store + reduce + (c->paired ? COST.pair : 0);
+    const double reduce = c->split > 1
+                              ? r->split + r->split_rank * c->split +
+                                    r->split_byte * cvy_hopper_tile_blocks(c) * 256 * c->pixels
+                              : 0;
+    /* A launch sets up behind the one ahead only if both fit. */
+    const double exposed = fmin(1, fmax(0, 2 * c->blocks - slots) / c->blocks * 4);
+    const double prologue = r->exposed_prologue + c->stages * r->stage_prologue +
+                            (c->paired || c->split > 1 ? r->cluster : 0);
+    const double wave = r->latency + loop + store + reduce + (s.rounds - 1) * round;
 
-    return COST.launch + blend(ceil(crowd / together) * (first + (rounds - 1) * round), memory);
+    return r->launch + exposed * prologue * s.waves +
+           blend(s.waves * wave, predict_memory(load, c));
 }

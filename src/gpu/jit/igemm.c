@@ -1,8 +1,8 @@
 /* Implicit GEMM on any device: kernels/igemm.cl, with mma.sync or FMA as its matrix step. */
-#include <math.h>
 
 #include "gpu/jit/gemm.h"
 #include "gpu/jit/ranking.h"
+#include "gpu/jit/rates.h"
 
 typedef struct {
     int channels, pixels;
@@ -69,12 +69,11 @@ static int held_registers(const cvy_problem_t *p, const plan_t *plan, const conf
     return plan->async && bytes >= 4 ? 0 : items * 16 / (int)min64(bytes, 4);
 }
 
-/* In cycles of one multiprocessor. The rates are an H100's. */
 static double predict(const cvy_pd_t *pd, const void *config)
 {
     const plan_t *plan = (const plan_t *)pd->config;
     const config_t *c = config;
-    const double latency = 700, bytes_per_cycle = 36, barrier = 60;
+    const cvy_igemm_rates_t *r = &cvy_gpu_rates.igemm;
     const cvy_problem_t *p = &pd->problem;
     const cvy_gpu_traits_t *traits = cvy_gpu_traits(pd->engine);
     const shape_t s = c->shape;
@@ -86,18 +85,28 @@ static double predict(const cvy_pd_t *pd, const void *config)
 
     const double chunk_products = (double)s.channels * s.pixels * c->stage_chunks;
     const double products =
-        chunk_products / (plan->mma ? 170 : 7.0 * (double)cvy_dtype_size(p->src.dtype));
+        chunk_products /
+        (plan->mma ? r->mma_products : r->fma_products * (double)cvy_dtype_size(p->src.dtype));
     const double fragment_loads =
         chunk_products * (plan->mma ? 1 : 4) * (1.0 / s.a_fragments + 2.0 / s.b_fragments) / 128;
     const double pieces = s.pixels * c->stage_chunks * 16.0 / piece_bytes(p, plan);
     const double loads =
-        fmax((s.channels + s.pixels) * c->stage_chunks * 16 / bytes_per_cycle, pieces / 10);
-    const double busy = fmax(products + 0.5 * fragment_loads + pieces / 16, loads);
-    const double exposed = held_registers(p, plan, c) ? latency : latency / (c->stages - 1);
-    const double step = fmax(busy + barrier / together, (exposed + busy / 2) / together);
-    const double store = s.channels * s.pixels * (3 + s.slices) / 32.0;
+        blend((s.channels + s.pixels) * c->stage_chunks * 16 / r->load_rate, pieces * r->piece);
+    /* Few warps cannot keep the multiprocessor busy. */
+    const double idling = 1 + r->warps / (together * thread_count(s) / 32);
+    const double busy = blend(
+        (products + r->fragment * fragment_loads + pieces * r->piece_issue + r->step) * idling,
+        loads);
+    const double exposed = r->latency / (held_registers(p, plan, c) ? 1 : c->stages - 1);
+    const double step = blend(busy + r->barrier / together, exposed / together);
+    const double store = s.channels * s.pixels * (r->store + s.slices * r->store_slice);
+    const double bytes =
+        (double)(pixel_count(p) * p->groups) *
+        (double)(p->ic * cvy_dtype_size(p->src.dtype) + p->oc * cvy_dtype_size(p->dst.dtype));
 
-    return per_unit * (steps * step + store / 2 + (2 * latency + store / 2) / together);
+    return r->launch +
+           blend(per_unit * (steps * step + store * idling) + ceil(per_unit / together) * r->block,
+                 bytes / r->dram_rate);
 }
 
 static void offer(cvy_ranking_t *ranking, const cvy_pd_t *pd, const plan_t *plan, config_t c)

@@ -1,15 +1,52 @@
-/* The constants of the cost models. Times are in cycles of a multiprocessor, and rates in bytes per
- * cycle. They are all doubles, since tools/fit treats them as an array. */
+/* The constants of the cost models, whose formulas give their meanings. Times are in cycles of a
+ * multiprocessor, and rates in bytes per cycle. tools/fit treats them as one array. */
 #ifndef CVY_GPU_JIT_RATES_H
 #define CVY_GPU_JIT_RATES_H
 
+#include <math.h>
+
 typedef struct {
-    struct {
-        double launch, latency, unit_rate, l2_rate, dram_rate, step, gather_piece, gather_latency;
-        double store_staged, store_transposed, store_bulk, store_block, split, split_byte, pair;
-    } hopper;
+    double launch, exposed_prologue, stage_prologue, latency, cluster;
+    double product, shared_rate, wgmma, step, pair_step, tile, ring_latency;
+    double unit_rate, l2_rate, dram_rate, cached_rate, cache_share, copied_row, copied_window;
+    double copy;
+    double gather_latency, gather_load, gather_piece, gather_by_channel, gather_run, gather_chunk;
+    double store_block, store_batch, store_staged, store_scattered, store_transposed, store_bulk;
+    double store_planes, store_run, store_int8, store_border, store_crowding, store_row;
+    double team_overlap;
+    double split, split_byte, split_rank;
+} cvy_hopper_rates_t;
+
+typedef struct {
+    double launch, latency, load_rate, piece, piece_issue, barrier, step, mma_products;
+    double fma_products, fragment, warps, store, store_slice, block, dram_rate;
+} cvy_igemm_rates_t;
+
+typedef struct {
+    double launch, latency, row_latency, load_latency, issue_rate, warps, thread, access, output;
+    double decode, serial, load, load_byte, load_spread, store, store_byte, store_spread;
+    double dram_rate, tail;
+} cvy_depthwise_rates_t;
+
+typedef struct {
+    double launch, block, dram_rate, store_part, store_whole, sum_launch, sum_part, sum_whole;
+    double wgmma_products, shared_rate, copy_rate, hopper_step;
+    double gemm_step, piece, load_rate, load_latency;
+} cvy_gradient_rates_t;
+
+typedef struct {
+    cvy_hopper_rates_t hopper;
+    cvy_igemm_rates_t igemm;
+    cvy_depthwise_rates_t depthwise;
+    cvy_gradient_rates_t gradient;
 } cvy_gpu_rates_t;
 
 extern const cvy_gpu_rates_t cvy_gpu_rates;
+
+/* A maximum that still grows with the smaller term, as two busy units do slow each other. */
+static inline double blend(double a, double b)
+{
+    return sqrt(sqrt(a * a * a * a + b * b * b * b));
+}
 
 #endif

@@ -2,17 +2,12 @@
 
 #include <math.h>
 
-/* Estimates from an H100's data sheet and from its launch time, in cycles and bytes per cycle of
- * one unit. They only rank configurations. */
-enum {
-    BLOCK_CYCLES = 2500, /* until a block's pipeline is full */
-    LAUNCH_CYCLES = 3500,
-    DRAM_RATE = 12,
-    SUMS_RATE = 20, /* of partial sums, each way through the L2 cache */
-    MAX_ROUNDS = 4, /* of resident blocks, beyond which more splits only cost */
-};
+#include "gpu/jit/rates.h"
 
-enum { INDEX_LIMIT = 1 << 29 };
+enum {
+    MAX_ROUNDS = 4, /* of resident blocks, beyond which more splits only cost */
+    INDEX_LIMIT = 1 << 29,
+};
 
 /* Whether an index within one image, padding included, is sure to fit. */
 static bool image_fits(const cvy_problem_t *p, const cvy_strides_t *stride, int64_t channels,
@@ -60,43 +55,48 @@ static int64_t tile_count(const cvy_problem_t *p, const cvy_gpu_tiling_t *t)
     return p->groups / t->merge * t->row_tiles * t->column_tiles;
 }
 
-double cvy_gpu_predict_tiling(const cvy_pd_t *pd, const cvy_gpu_tiling_t *t)
+double cvy_gpu_predict_tiling(const cvy_pd_t *pd, const cvy_gpu_tiling_t *t, double step_cycles,
+                              double step_latency)
 {
+    const cvy_gradient_rates_t *r = &cvy_gpu_rates.gradient;
     const cvy_problem_t *p = &pd->problem;
     const int units = cvy_gpu_traits(pd->engine)->units;
     const int64_t inputs = p->batch * p->axis[0].in * p->axis[1].in * p->axis[2].in;
     const double elements = (double)p->groups * ((double)inputs * (double)p->ic +
                                                  (double)pixel_count(p) * (double)p->oc);
-    const double streaming = elements * (double)cvy_dtype_size(p->src.dtype) / (units * DRAM_RATE);
+    const double streaming =
+        elements * (double)cvy_dtype_size(p->src.dtype) / (units * r->dram_rate);
     const int64_t blocks = div_up(tile_count(p, t) * t->splits, units); /* on the busiest unit */
     const double rounds = (double)div_up(blocks, t->resident);
     const double loop =
-        (double)t->split_steps * fmax((double)blocks * t->step_cycles, rounds * t->step_latency);
-    const double stores =
-        (double)(blocks * t->tile_sums) * sizeof(float) / (double)(t->merge * SUMS_RATE);
-    const double sums = (double)(t->splits * weight_count(p)) * sizeof(float) / (units * SUMS_RATE);
+        (double)t->split_steps * blend((double)blocks * step_cycles, rounds * step_latency);
+    const double stores = (double)(blocks * t->tile_sums) / (double)t->merge *
+                          (t->splits > 1 ? r->store_part : r->store_whole);
+    const double sums =
+        (double)weight_count(p) * ((double)t->splits * r->sum_part + r->sum_whole) / units;
 
-    /* The loop and the stream from memory overlap, but never perfectly. */
-    return hypot(loop, streaming) + rounds * BLOCK_CYCLES + stores +
-           (t->splits > 1 ? LAUNCH_CYCLES + sums : 0);
+    return r->launch + blend(loop, streaming) + rounds * r->block + stores +
+           (t->splits > 1 ? r->sum_launch + sums : 0);
 }
 
-void cvy_gpu_split_pixels(const cvy_pd_t *pd, cvy_gpu_tiling_t *tiling)
+void cvy_gpu_offer_splits(cvy_ranking_t *ranking, const cvy_pd_t *pd, const void *config,
+                          cvy_gpu_tiling_t *tiling)
 {
     const cvy_problem_t *p = &pd->problem;
     const int units = cvy_gpu_traits(pd->engine)->units;
-    cvy_gpu_tiling_t trial = *tiling;
 
-    trial.pixels = pixel_count(p) / p->axis[2].out * trial.out_w;
-    const int64_t steps = div_up(trial.pixels, trial.stage_pixels);
+    tiling->pixels = pixel_count(p) / p->axis[2].out * tiling->out_w;
+    tiling->splits = 0;
+    const int64_t steps = div_up(tiling->pixels, tiling->stage_pixels);
 
     /* No split, then as many as fill each number of half waves. */
-    for (int64_t halves = 0; halves <= 2 * MAX_ROUNDS * trial.resident; halves++) {
-        trial.split_steps = div_up(steps, max64(1, halves * units / 2 / tile_count(p, &trial)));
-        trial.splits = div_up(steps, trial.split_steps);
-        trial.cycles = cvy_gpu_predict_tiling(pd, &trial);
-        if (halves == 0 || trial.cycles < tiling->cycles)
-            *tiling = trial;
+    for (int64_t halves = 0; halves <= 2 * MAX_ROUNDS * tiling->resident; halves++) {
+        const int64_t previous = tiling->splits;
+
+        tiling->split_steps = div_up(steps, max64(1, halves * units / 2 / tile_count(p, tiling)));
+        tiling->splits = div_up(steps, tiling->split_steps);
+        if (tiling->splits != previous)
+            cvy_ranking_offer(ranking, config);
     }
 }
 

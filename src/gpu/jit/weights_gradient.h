@@ -4,20 +4,17 @@
 #define CVY_GPU_JIT_WEIGHTS_GRADIENT_H
 
 #include "gpu/gradient.h"
+#include "gpu/jit/ranking.h"
 
-/* A way to tile the problem, and what it costs in cycles. */
+/* A way to tile the problem. */
 typedef struct {
     int64_t merge; /* groups in a set */
     int64_t out_w; /* positions in a row of dst: its width, and any of padding */
     int64_t row_tiles, column_tiles, tile_sums;
     int stage_pixels;
-    int resident;        /* blocks that a unit holds at once */
-    double step_cycles;  /* for which one stage keeps a unit busy */
-    double step_latency; /* between one block's stages, at the least */
+    int resident; /* blocks that a unit holds at once */
 
-    /* Set by cvy_gpu_split_pixels. */
-    int64_t pixels, splits, split_steps;
-    double cycles;
+    int64_t pixels, splits, split_steps; /* set by cvy_gpu_offer_splits */
 } cvy_gpu_tiling_t;
 
 /* The kernels' Gradient. */
@@ -50,8 +47,14 @@ cvy_status_t cvy_gpu_accept_jit_gradient(cvy_pd_t *pd);
 /* The most groups that divide them all, and together have at most `channels` on either side. */
 int64_t cvy_gpu_gradient_merge(const cvy_problem_t *p, int64_t channels);
 
-void cvy_gpu_split_pixels(const cvy_pd_t *pd, cvy_gpu_tiling_t *tiling);
-double cvy_gpu_predict_tiling(const cvy_pd_t *pd, const cvy_gpu_tiling_t *tiling);
+/* Offers `config`, which holds `tiling`, with each sensible split of the pixels. */
+void cvy_gpu_offer_splits(cvy_ranking_t *ranking, const cvy_pd_t *pd, const void *config,
+                          cvy_gpu_tiling_t *tiling);
+
+/* A stage keeps a unit busy for `step_cycles`, and follows its block's last after `step_latency`.
+ */
+double cvy_gpu_predict_tiling(const cvy_pd_t *pd, const cvy_gpu_tiling_t *tiling,
+                              double step_cycles, double step_latency);
 
 /* Ends an init. */
 cvy_gpu_tiled_gradient_t cvy_gpu_adopt_tiling(cvy_pd_t *pd, const cvy_gpu_tiling_t *tiling);

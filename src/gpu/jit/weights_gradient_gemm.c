@@ -1,7 +1,6 @@
 /* Backward-weights for any layout and device: mma.sync on 16-bit types from sm_80, else FMA. */
-#include <math.h>
 
-#include "gpu/jit/ranking.h"
+#include "gpu/jit/rates.h"
 #include "gpu/jit/weights_gradient.h"
 
 enum { THREADS = 128, WARPS = 4, STAGE_PIXELS = 32, MERGED_CHANNELS = 32 };
@@ -18,7 +17,8 @@ static const struct {
 };
 
 typedef struct {
-    int tile, stages, resident, shared_bytes, src_vector, dst_vector;
+    int tile, stages, resident, shared_bytes, src_vector, dst_vector, pieces;
+    bool all_async;
     cvy_gpu_tiling_t tiling;
     cvy_gpu_tiled_gradient_t tiled;
 } config_t;
@@ -51,10 +51,12 @@ static bool try_tile(const cvy_pd_t *pd, int tile, config_t *c)
     c->dst_vector = cvy_gpu_channel_vector(&p->dst, p->oc, merge * p->oc);
     const int src_pieces = columns / WARPS / c->src_vector;
     const int dst_pieces = rows / WARPS / c->dst_vector;
-    const bool all_async = has_async_copies(pd) && min64(c->src_vector, c->dst_vector) * size >= 4;
+
+    c->pieces = src_pieces + dst_pieces;
+    c->all_async = has_async_copies(pd) && min64(c->src_vector, c->dst_vector) * size >= 4;
 
     c->resident = tiles[tile].resident;
-    if (!all_async || src_pieces + dst_pieces > 8)
+    if (!c->all_async || c->pieces > 8)
         c->resident = (int)max64(2, c->resident - 1);
     c->stages = has_async_copies(pd)
                     ? (int)max64(2, min64(4, (max_shared / c->resident - 1024) / stage_bytes))
@@ -64,14 +66,6 @@ static bool try_tile(const cvy_pd_t *pd, int tile, config_t *c)
         return false;
     c->resident = (int)min64(c->resident, max_shared / c->shared_bytes);
 
-    /* Per cycle a unit does 1024 products with mma.sync or 128 with FMA, reads 128 bytes of shared
-     * memory and 40 of the L2 cache, and issues an instruction for 128 threads. */
-    const int warp_sides = rows / tiles[tile].row_warps + columns / (WARPS / tiles[tile].row_warps);
-    const double products = (double)rows * columns * STAGE_PIXELS / (uses_mma(pd) ? 1024 : 128);
-    const double shared =
-        (WARPS * warp_sides + rows + columns) * STAGE_PIXELS * (uses_mma(pd) ? 2 : 16) / 128.0;
-    const double instructions = 50 + 10 * (src_pieces + dst_pieces);
-
     c->tiling = (cvy_gpu_tiling_t){
         .merge = merge,
         .out_w = p->axis[2].out,
@@ -80,13 +74,7 @@ static bool try_tile(const cvy_pd_t *pd, int tile, config_t *c)
         .tile_sums = rows * columns,
         .stage_pixels = STAGE_PIXELS,
         .resident = c->resident,
-        .step_cycles =
-            fmax(fmax(products, shared) + instructions / 2, fmax(instructions, stage_bytes / 40.0)),
     };
-
-    /* A load takes about 1200 cycles, over as many stages as are under way. */
-    c->tiling.step_latency = c->tiling.step_cycles + 1200.0 / (all_async ? c->stages : 1);
-    cvy_gpu_split_pixels(pd, &c->tiling);
     return true;
 }
 
@@ -96,12 +84,25 @@ static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
 
     for (int i = 0; i < COUNT_OF(tiles); i++)
         if (try_tile(pd, i, &c))
-            cvy_ranking_offer(ranking, &c);
+            cvy_gpu_offer_splits(ranking, pd, &c, &c.tiling);
 }
 
 static double predict(const cvy_pd_t *pd, const void *config)
 {
-    return cvy_gpu_predict_tiling(pd, &((const config_t *)config)->tiling);
+    const cvy_gradient_rates_t *r = &cvy_gpu_rates.gradient;
+    const config_t *c = config;
+    const int rows = tiles[c->tile].rows, columns = tiles[c->tile].columns;
+    const int warp_sides =
+        rows / tiles[c->tile].row_warps + columns / (WARPS / tiles[c->tile].row_warps);
+    /* Per cycle a unit does 1024 products with mma.sync or 128 with FMA. */
+    const double products = (double)rows * columns * STAGE_PIXELS / (uses_mma(pd) ? 1024 : 128);
+    const double shared = (WARPS * warp_sides + rows + columns) * STAGE_PIXELS *
+                          (uses_mma(pd) ? 2 : 16) / r->shared_rate;
+    const double step = blend(blend(products, shared) + r->gemm_step + r->piece * c->pieces,
+                              (double)c->shared_bytes / c->stages / r->load_rate);
+
+    return cvy_gpu_predict_tiling(pd, &c->tiling, step,
+                                  step + r->load_latency / (c->all_async ? c->stages : 1));
 }
 
 static const cvy_family_t FAMILY = {search, predict, sizeof(config_t), sizeof(int), 0};

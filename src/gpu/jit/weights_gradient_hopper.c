@@ -1,9 +1,8 @@
 /* Backward-weights with the copy engine and wgmma; kernels/gradient_hopper.cl explains the terms.
  */
-#include <math.h>
 
 #include "gpu/jit/hopper.h"
-#include "gpu/jit/ranking.h"
+#include "gpu/jit/rates.h"
 #include "gpu/jit/weights_gradient.h"
 
 enum { SLAB = 64, STAGE_PIXELS = 64, ROW_BYTES = 128, BARRIER_BYTES = 16 };
@@ -125,13 +124,6 @@ static bool try_tile(const cvy_pd_t *pd, const tile_t *tile, config_t *c)
                                            (stage_bytes + BARRIER_BYTES));
     c->shared_bytes = c->stages * (stage_bytes + BARRIER_BYTES);
 
-    /* Per cycle a unit does 2048 products, reads 128 bytes of shared memory and gets 36 from the L2
-     * cache. A stage also costs about 40 cycles of waiting. */
-    const double products =
-        (double)consumers(tile) * SLAB * group_columns(tile) * STAGE_PIXELS / 2048;
-    const double shared =
-        (consumers(tile) * (SLAB + group_columns(tile)) * STAGE_PIXELS * 2 + stage_bytes) / 128.0;
-
     c->tiling = (cvy_gpu_tiling_t){
         .merge = merge,
         .out_w = row_width(w, tile->shifts, halo),
@@ -140,13 +132,10 @@ static bool try_tile(const cvy_pd_t *pd, const tile_t *tile, config_t *c)
         .tile_sums = consumers(tile) * SLAB * group_columns(tile),
         .stage_pixels = STAGE_PIXELS,
         .resident = 1,
-        .step_cycles = fmax(fmax(products, shared), stage_bytes / 36.0) + 40,
+
     };
-    if (c->stages < MIN_STAGES || !describe_tensors(p, c) ||
-        pixel_count(p) / w->out * c->tiling.out_w > INT32_MAX / 2)
-        return false;
-    cvy_gpu_split_pixels(pd, &c->tiling);
-    return true;
+    return c->stages >= MIN_STAGES && describe_tensors(p, c) &&
+           pixel_count(p) / p->axis[2].out * c->tiling.out_w <= INT32_MAX / 2;
 }
 
 /* Whether every slab starts at a multiple of 16 bytes, in a tensor whose channels are contiguous.
@@ -164,12 +153,22 @@ static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
 
     for (int i = 0; i < COUNT_OF(tiles); i++)
         if (try_tile(pd, &tiles[i], &c))
-            cvy_ranking_offer(ranking, &c);
+            cvy_gpu_offer_splits(ranking, pd, &c, &c.tiling);
 }
 
 static double predict(const cvy_pd_t *pd, const void *config)
 {
-    return cvy_gpu_predict_tiling(pd, &((const config_t *)config)->tiling);
+    const cvy_gradient_rates_t *r = &cvy_gpu_rates.gradient;
+    const config_t *c = config;
+    const double sums = (double)c->tiling.tile_sums,
+                 stage_bytes = (double)c->shared_bytes / c->stages;
+    const double operand_bytes =
+        consumers(&c->tile) * (SLAB + group_columns(&c->tile)) * STAGE_PIXELS * 2;
+    const double busy = blend(sums * STAGE_PIXELS / r->wgmma_products,
+                              (operand_bytes + stage_bytes) / r->shared_rate);
+
+    return cvy_gpu_predict_tiling(pd, &c->tiling,
+                                  blend(busy, stage_bytes / r->copy_rate) + r->hopper_step, 0);
 }
 
 static const cvy_family_t FAMILY = {search, predict, sizeof(config_t), sizeof(tile_t), 0};

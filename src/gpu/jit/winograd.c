@@ -74,7 +74,7 @@ static const double WORTHWHILE = 0.9; /* of the direct convolution's time */
 /* `groups` products of oc x terms weights with terms x pixels of src. */
 static double predict_gemm(const cvy_pd_t *pd, int64_t groups, int64_t terms, int64_t pixels)
 {
-    const double epilogue_terms = 16, least_unit_outputs = 2048;
+    const double epilogue_terms = 16, least_unit_outputs = 1024;
     const cvy_problem_t *p = &pd->problem;
     const double units = cvy_gpu_traits(pd->engine)->units;
     const double rows = (double)(groups * p->oc);

@@ -55,16 +55,20 @@ DEVICE bool open_decoder(const Epilogue *e, int which, int zero_point_type, int 
     return in_range;
 }
 
-/* The compiler would load over the padding, and so wait for the zero point before each load. */
-DEVICE u32 select_late(bool inside, u32 loaded, u32 padding)
+/* Padding holds the zero point. Loading over it is free, but has to wait for it first, which a
+ * small tile cannot afford. That loads over zeros instead, and adds the padding afterwards. */
+#define HAS_PADDING_VALUE (SRC_ZERO_POINT_TYPE != UNDEF)
+#define PADS_LATE (HAS_PADDING_VALUE && TILE_H * TILE_W * VECTOR <= 16)
+
+/* All ones outside [0, size). A comparison would tie up a predicate for each load under way. */
+DEVICE u32 outside_mask(int at, int size)
 {
 #if SM
-    asm("{.reg .pred p; setp.ne.b32 p, %2, 0; selp.b32 %0, %0, %1, p;}"
-        : "+r"(loaded)
-        : "r"(padding), "r"((int)inside));
-    return loaded;
+    u32 mask;
+    asm("shr.s32 %0, %1, 31;" : "=r"(mask) : "r"(at | (size - 1 - at)));
+    return mask;
 #else
-    return inside ? loaded : padding;
+    return (u32)at < (u32)size ? 0u : ~0u;
 #endif
 }
 
@@ -74,19 +78,21 @@ typedef struct {
     float acc[TILE_H][TILE_W][VECTOR];
 } Work;
 
-DEVICE void load_row(const Depthwise *a, const Work *w, GLOBAL const char *row, bool row_inside,
-                     int first, float x[COLUMNS][VECTOR])
+DEVICE void load_row(const Depthwise *a, const Work *w, GLOBAL const char *row, int ih, int first,
+                     float x[COLUMNS][VECTOR])
 {
+    const bool row_inside = !UNROLLS_ROWS || (u32)ih < (u32)a->in[1];
+
     UNROLL
     for (int i = 0; i < COLUMNS; i++) {
-        const bool inside = row_inside & ((u32)(first + i) < (u32)a->in[2]);
-        Vector v = zero_vector();
-        if (inside)
+        Vector v = HAS_PADDING_VALUE && !PADS_LATE ? w->src.padding : zero_vector();
+        if (row_inside & ((u32)(first + i) < (u32)a->in[2]))
             v = load_vector(VECTOR * SIZE_OF(SRC_TYPE),
                             row + (s64)i * SRC_STRIDE_W * SIZE_OF(SRC_TYPE));
         UNROLL
-        for (int j = 0; SRC_ZERO_POINT_TYPE != UNDEF && 4 * j < VECTOR; j++)
-            v.word[j] = select_late(inside, v.word[j], w->src.padding.word[j]);
+        for (int j = 0; PADS_LATE && 4 * j < VECTOR; j++)
+            v.word[j] |= (w->src.padding.word[j] & outside_mask(first + i, a->in[2])) |
+                         (UNROLLS_ROWS ? w->src.padding.word[j] & outside_mask(ih, a->in[1]) : 0u);
         UNROLL
         for (int c = 0; c < VECTOR; c++)
             x[i][c] = decode(SRC_TYPE, &w->src, v, c);
@@ -134,7 +140,7 @@ DEVICE void accumulate_plane(const Depthwise *a, Work *w, GLOBAL const char *pla
     float taps[KERNEL_H][KERNEL_W][VECTOR];
     UNROLL
     for (int row = 0; row < ROWS; row++) {
-        load_row(a, w, corner + row * row_bytes, (u32)(top + row) < (u32)a->in[1], left, x);
+        load_row(a, w, corner + row * row_bytes, top + row, left, x);
         UNROLL
         for (int oh = 0; oh < TILE_H; oh++) {
             const int reach = row - oh * STRIDE_H, kh = reach / SPACING_H;
@@ -151,7 +157,7 @@ DEVICE void accumulate_plane(const Depthwise *a, Work *w, GLOBAL const char *pla
     for (int kh = 0; kh < KERNEL_H; kh++) {
         if ((u32)(top + kh * SPACING_H) >= (u32)a->in[1])
             continue;
-        load_row(a, w, corner + kh * SPACING_H * row_bytes, true, left, x);
+        load_row(a, w, corner + kh * SPACING_H * row_bytes, top + kh * SPACING_H, left, x);
         load_taps(w, weights, kh, taps);
         accumulate_row(w->acc[0], x, taps);
     }
@@ -159,8 +165,13 @@ DEVICE void accumulate_plane(const Depthwise *a, Work *w, GLOBAL const char *pla
 }
 
 DEVICE void store_tile(const Depthwise *a, const Epilogue *e, const Work *w,
-                       const Channel *channels, GLOBAL char *dst)
+                       const ChannelBits *bits, GLOBAL char *dst)
 {
+    Channel channels[VECTOR];
+
+    UNROLL
+    for (int c = 0; c < VECTOR; c++)
+        channels[c] = decode_channel(bits[c]);
     dst += (w->batch * a->dst.batch + w->channel * a->dst.group + w->axis[0] * a->dst.axis[0] +
             w->axis[1] * a->dst.axis[1] + (s64)w->axis[2] * DST_STRIDE_W) *
            SIZE_OF(DST_TYPE);
@@ -221,7 +232,7 @@ depthwise(BUFFER(src), BUFFER(weights), BUFFER(dst), const Depthwise args, EPILO
     const Depthwise a = args;
     int item = BLOCK_ID * THREADS + THREAD_ID;
     const bool exists = item < a.items;
-    Channel channels[VECTOR];
+    ChannelBits channels[VECTOR];
     Work w = {0};
 
     /* Neighbouring threads read neighbouring bytes. */
@@ -239,7 +250,7 @@ depthwise(BUFFER(src), BUFFER(weights), BUFFER(dst), const Depthwise args, EPILO
         return;
     UNROLL
     for (int c = 0; c < VECTOR; c++)
-        channels[c] = load_channel(e, w.channel + c);
+        channels[c] = fetch_channel(e, w.channel + c);
     const bool in_range =
         open_decoder(e, SRC_ZERO_POINT, SRC_ZERO_POINT_TYPE, SRC_TYPE, w.channel, &w.src) &
         open_decoder(e, WEIGHTS_ZERO_POINT, WEIGHTS_ZERO_POINT_TYPE, WEIGHTS_TYPE, w.channel,

@@ -78,20 +78,17 @@ typedef struct {
 
 DEVICE u32 load_value(const Epilogue *e, int which, int type, s64 channel)
 {
+    if (type == UNDEF)
+        return 0u;
     if (HOST_SCALARS >> which & 1)
         return (u32)e->values.offset[which];
     return load_bits(type, e->handle[which] + e->values.offset[which],
                      PER_CHANNEL >> which & 1 ? channel : 0);
 }
 
-DEVICE float load_scale(const Epilogue *e, int which, int type, s64 channel)
-{
-    return type == UNDEF ? 1.0f : bits_to_float(type, load_value(e, which, type, channel));
-}
-
 DEVICE int load_zero_point(const Epilogue *e, int which, int type, s64 channel)
 {
-    return type == UNDEF ? 0 : bits_to_int(type, load_value(e, which, type, channel));
+    return bits_to_int(type, load_value(e, which, type, channel));
 }
 
 DEVICE int src_zero_point(const Epilogue *e, s64 src_channel)
@@ -104,20 +101,55 @@ DEVICE int weights_zero_point(const Epilogue *e, s64 channel)
     return load_zero_point(e, WEIGHTS_ZERO_POINT, WEIGHTS_ZERO_POINT_TYPE, channel);
 }
 
+/* A channel's values as they are loaded. Nothing waits for them until they are decoded. */
 typedef struct {
-    u32 bias;
-    float scale, inverse_dst_scale, dst_zero_point;
+    u32 bias, src_scale, weights_scale, dst_scale, dst_zero_point;
+} ChannelBits;
+
+DEVICE ChannelBits fetch_channel(const Epilogue *e, s64 channel)
+{
+    const ChannelBits bits = {load_value(e, BIAS, BIAS_TYPE, channel),
+                              load_value(e, SRC_SCALE, SRC_SCALE_TYPE, 0),
+                              load_value(e, WEIGHTS_SCALE, WEIGHTS_SCALE_TYPE, channel),
+                              load_value(e, DST_SCALE, DST_SCALE_TYPE, 0),
+                              load_value(e, DST_ZERO_POINT, DST_ZERO_POINT_TYPE, channel)};
+    return bits;
+}
+
+#define HAS_INTEGER_BIAS (BIAS_TYPE == S32 && IS_INTEGER(SRC_TYPE))
+
+/* Where only ReLU stands between them, dst's zero point joins the bias, and costs nothing. */
+#define JOINS_ZERO_POINT                                                                           \
+    (DST_ZERO_POINT_TYPE != UNDEF && DST_SCALE_TYPE == UNDEF && SIZE_OF(DST_TYPE) == 1 &&          \
+     ONLY_RECTIFIES)
+
+typedef struct {
+    u32 integer_bias;
+    float scale, bias, inverse_dst_scale, dst_zero_point;
 } Channel;
+
+DEVICE float decode_scale(int type, u32 bits)
+{
+    return type == UNDEF ? 1.0f : bits_to_float(type, bits);
+}
+
+DEVICE Channel decode_channel(ChannelBits bits)
+{
+    Channel c;
+    c.integer_bias = HAS_INTEGER_BIAS ? bits.bias : 0u;
+    c.scale = decode_scale(SRC_SCALE_TYPE, bits.src_scale) *
+              decode_scale(WEIGHTS_SCALE_TYPE, bits.weights_scale);
+    c.bias = HAS_INTEGER_BIAS || BIAS_TYPE == UNDEF ? 0.0f : bits_to_float(BIAS_TYPE, bits.bias);
+    c.inverse_dst_scale = 1.0f / decode_scale(DST_SCALE_TYPE, bits.dst_scale);
+    c.dst_zero_point = (float)bits_to_int(DST_ZERO_POINT_TYPE, bits.dst_zero_point);
+    if (JOINS_ZERO_POINT)
+        c.bias += c.dst_zero_point;
+    return c;
+}
 
 DEVICE Channel load_channel(const Epilogue *e, s64 channel)
 {
-    Channel c;
-    c.bias = BIAS_TYPE == UNDEF ? 0u : load_value(e, BIAS, BIAS_TYPE, channel);
-    c.scale = load_scale(e, SRC_SCALE, SRC_SCALE_TYPE, 0) *
-              load_scale(e, WEIGHTS_SCALE, WEIGHTS_SCALE_TYPE, channel);
-    c.inverse_dst_scale = 1.0f / load_scale(e, DST_SCALE, DST_SCALE_TYPE, 0);
-    c.dst_zero_point = (float)load_zero_point(e, DST_ZERO_POINT, DST_ZERO_POINT_TYPE, channel);
-    return c;
+    return decode_channel(fetch_channel(e, channel));
 }
 
 DEVICE GLOBAL const char *operand_address(const Epilogue *e, int operand, int type, Site at)
@@ -159,14 +191,14 @@ DEVICE void load_operands(const Epilogue *e, Site at, int count, Operands *to)
     EACH_OPERAND(LOAD_OPERAND)
 }
 
-#define HAS_INTEGER_BIAS (BIAS_TYPE == S32 && IS_INTEGER(SRC_TYPE))
-
 DEVICE float finish_float(const Epilogue *e, Channel c, float x, const Operands *operands)
 {
-    if (BIAS_TYPE == UNDEF || HAS_INTEGER_BIAS)
+    if ((BIAS_TYPE == UNDEF || HAS_INTEGER_BIAS) && !JOINS_ZERO_POINT)
         x *= c.scale;
     else
-        x = fmaf(x, c.scale, bits_to_float(BIAS_TYPE, c.bias));
+        x = fmaf(x, c.scale, c.bias);
+    if (JOINS_ZERO_POINT)
+        return STEP_COUNT ? vf_max(c.dst_zero_point, x) : x;
 
 #define APPLY_STEP(step, operand, type, formula)                                                   \
     {                                                                                              \
@@ -187,7 +219,8 @@ DEVICE float finish(const Epilogue *e, Channel c, acc_t acc, const Operands *ope
     if (STORES_ACCUMULATOR)
         return __uint_as_float(acc_to_bits(acc));
     return finish_float(
-        e, c, HAS_INTEGER_BIAS ? (float)(int)(acc_to_bits(acc) + c.bias) : (float)acc, operands);
+        e, c, HAS_INTEGER_BIAS ? (float)(int)(acc_to_bits(acc) + c.integer_bias) : (float)acc,
+        operands);
 }
 
 /* For a kernel that accumulates int8, too, in a float, exactly. */

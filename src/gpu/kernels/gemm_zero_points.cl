@@ -13,8 +13,8 @@
 /* See cvy_gemm_borders_t in jit/gemm_zero_points.h. */
 typedef struct {
     Divisor spacing[3];
-    int groups, channels;
-    int class_start[3][MAX_CLASSES], class_taps[3][MAX_CLASSES];
+    int groups, channels, interior_class;
+    int class_start[3][MAX_CLASSES], edges[3][MAX_EDGES];
 } Borders;
 
 typedef struct {
@@ -72,6 +72,12 @@ DEVICE bool is_interior(const Gemm *g, Taps taps)
     return interior;
 }
 
+/* What the table's entries are multiplied by. */
+DEVICE u32 share_factor(const Epilogue *e)
+{
+    return PER_CHANNEL >> SRC_ZERO_POINT & 1 ? 1u : (u32)src_zero_point(e, 0);
+}
+
 /* sum(zx * w) over a box of taps, by inclusion and exclusion of its corners. */
 DEVICE u32 src_share(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Taps taps, int channel)
 {
@@ -90,7 +96,7 @@ DEVICE u32 src_share(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Taps
         const u32 entry = exists ? z->table[(s64)tap * z->borders.channels + channel] : 0u;
         sum += (corner ^ corner >> 1 ^ corner >> 2) & 1 ? 0u - entry : entry;
     }
-    return PER_CHANNEL >> SRC_ZERO_POINT & 1 ? sum : sum * (u32)src_zero_point(e, 0);
+    return sum * share_factor(e);
 }
 
 /* sum(x - zx) over a window, for the group of an output channel. */

@@ -3,7 +3,7 @@
 
 typedef struct {
     s64 stride[6];
-    int count, splits, lanes;
+    int count, splits, lanes, stores_vectors;
     Divisor dims[5];
 } SumArgs;
 
@@ -40,7 +40,11 @@ KERNEL(THREADS, 1) gradient_sum(BUFFER(partials), BUFFER(gradient), const SumArg
         for (int i = 0; i < WIDTH; i++) {
             for (int other = 1; other < a.lanes; other++)
                 sum[i] += by_lane[i * THREADS + other * per_lane + THREAD_ID];
-            store_float(SUM_TYPE, ADDRESS(gradient), index + i * a.stride[0], sum[i]);
+            if (!a.stores_vectors)
+                store_float(SUM_TYPE, ADDRESS(gradient), index + i * a.stride[0], sum[i]);
         }
+        if (a.stores_vectors)
+            store_vector(WIDTH * SIZE_OF(SUM_TYPE), ADDRESS(gradient) + index * SIZE_OF(SUM_TYPE),
+                         floats_to_vector(SUM_TYPE, sum, WIDTH));
     }
 }

@@ -110,13 +110,13 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
     Output out = {dst_map,
                   dst,
                   shared.memory + (BUFFERS_AT + group * 2 * BUFFER_BYTES) / 16,
-                  (BorderTable *)(shared.memory + BORDERS_AT / 16) + group,
                   (int)GROUP_BARRIER(group),
                   thread,
                   0};
     Ring ring = {0, 0};
     u32 turn = 0;
-    int listed = -1; /* the first channel in the border table */
+    OpenBlock blocks[GROUP_BLOCKS];
+    int opened = -1; /* their tile's first channel, over all sets */
 
     for (int index = FIRST_TILE; index < g->tile_count; index += TILE_STEP, turn++) {
         const Tile tile = tile_at(g, index);
@@ -126,22 +126,31 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
             continue;
         }
 
+        const int channel = tile.channel + 64 * first_block;
+        const int position = tile.position + (u32)BLOCK_ID % SPLIT * OWN_PIXELS;
+        const bool opens = opened != tile.set * g->set_oc + tile.channel;
         BlockWriter writers[GROUP_BLOCKS];
         acc_t acc[GROUP_BLOCKS][ACC_COUNT];
         u32 previous = 0;
-        const int channel = tile.channel + 64 * first_block;
-        const int position = tile.position + (u32)BLOCK_ID % SPLIT * OWN_PIXELS;
+#if CLASSES
+        BorderTable *borders = (BorderTable *)(shared.memory + BORDERS_AT / 16) + group;
+        Corners corners;
+        EarlyShares early;
 
-        if (CLASSES)
-            list_classes(g, z, out.borders, position, thread);
-        if (turn < TEAMS)
-            await_previous_launch();
-        UNROLL
-        for (int i = 0; i < GROUP_BLOCKS; i++)
-            writers[i] = open_block(g, e, z, tile.set, channel + 64 * i, thread);
-        if (CLASSES && listed != tile.set * g->set_oc + tile.channel) {
-            listed = tile.set * g->set_oc + tile.channel;
-            list_shares(g, e, z, out.borders, tile.set, channel, thread);
+        list_classes(g, z, borders, position, thread);
+#endif
+        if (opens) {
+            if (turn < TEAMS)
+                await_previous_launch();
+            opened = tile.set * g->set_oc + tile.channel;
+            UNROLL
+            for (int i = 0; i < GROUP_BLOCKS; i++)
+                blocks[i] = open_block(g, e, z, tile.set, channel + 64 * i, thread);
+#if CLASSES
+            fetch_corners(g, z, tile.set, channel, thread, &corners);
+            if (!LISTS_LATE)
+                list_shares(&corners, blocks[0].share_factor, borders, thread);
+#endif
         }
 
         if (TEAMS > 1 && turn > 0)
@@ -159,11 +168,20 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
             }
             previous = ring.stage;
             next_stage(shared, &ring);
+#if CLASSES
+            if (LISTS_LATE && opens && step == 0)
+                list_shares(hold_corners(&corners), blocks[0].share_factor, borders, thread);
+#endif
         } while (++step < count);
         if (TEAMS > 1 && index + TILE_STEP < g->tile_count)
             signal_threads(TURN_BARRIER(1 - team), CONSUMER_THREADS);
-        if (CLASSES)
-            sync_threads(out.barrier, 128);
+#if CLASSES
+        sync_threads(out.barrier, 128);
+        look_up_early(borders, thread, &early);
+#endif
+        UNROLL
+        for (int i = 0; i < GROUP_BLOCKS; i++)
+            writers[i] = settle_block(blocks[i]);
         AWAIT_WGMMA(0);
         pin(acc);
         release_stage(shared, previous, thread % 32);
@@ -171,8 +189,12 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
         if (SPLIT > 1 && !reduce_in_cluster(acc, shared, first_block, thread))
             return;
         UNROLL
-        for (int i = 0; i < GROUP_BLOCKS; i++)
-            store_block(g, e, &writers[i], &out, i, acc[i], position);
+        for (int i = 0; i < GROUP_BLOCKS; i++) {
+#if CLASSES
+            subtract_shares(borders, &early, writers[i].interior_shares, i, thread, acc[i]);
+#endif
+            store_block(g, e, &writers[i], &out, acc[i], position);
+        }
     }
     if (STORE == STORE_BULK)
         AWAIT_STORES(0);

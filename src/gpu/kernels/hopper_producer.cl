@@ -1,5 +1,5 @@
 /* Fills the stages: one thread that drives the copy engine, or, where that cannot read src,
- * PRODUCER_THREADS that gather it. */
+ * PRODUCER_THREADS that gather it (hopper_gather.cl). */
 
 typedef struct {
     int kd, kh, tap, chunk;
@@ -55,81 +55,7 @@ DEVICE void copy_weights(const Gemm *g, const char *weights, Tile tile, Cursor k
     }
 }
 
-#if FEED == FEED_GATHER
-
-/* A stage is src[kh][chunk][position]: planes of SPAN chunks. Lanes run along the positions. */
-#define PLANES (STAGE_ROWS * STAGE_CHUNKS)
-#define SPAN_THREADS (SPAN < PRODUCER_THREADS ? SPAN : PRODUCER_THREADS)
-#define PLANE_THREADS (PRODUCER_THREADS / SPAN_THREADS)
-#define THREAD_POSITIONS (SPAN / SPAN_THREADS)
-#define THREAD_PLANES ((PLANES + PLANE_THREADS - 1) / PLANE_THREADS)
-
-DEVICE void produce(const Gemm *g, Shared shared, const TensorMap *src_map, const char *src,
-                    const char *weights, u32 thread)
-{
-    const u32 first_plane = PLANE_THREADS > 1 ? thread / SPAN_THREADS : 0;
-    const u32 first_position = thread % SPAN_THREADS;
-    Ring ring = {0, 1};
-
-    for (int index = FIRST_TILE; index < g->tile_count; index += TILE_STEP) {
-        const Tile tile = tile_at(g, index);
-        const Steps steps = steps_of(g, tile);
-        Cursor k = first_step(g, steps);
-        Window windows[THREAD_POSITIONS];
-
-        UNROLL
-        for (int i = 0; i < THREAD_POSITIONS; i++)
-            windows[i] =
-                open_window(g, src, tile.set, tile.position + first_position + i * SPAN_THREADS);
-        if (index == FIRST_TILE)
-            await_previous_launch();
-
-        NO_UNROLL
-        for (int step = 0; step < steps.count;
-             step++, next_step(g, steps, &k), next_stage(shared, &ring)) {
-            const u32 full = full_barrier(shared, ring.stage);
-            Gathered chunks[THREAD_PLANES][THREAD_POSITIONS];
-
-            await_barrier(empty_barrier(shared, ring.stage), ring.parity);
-            if (thread < 32 && elect_lane()) {
-                const bool wants_weights = !RESIDENT || index == FIRST_TILE;
-                arrive_expecting(full, wants_weights ? WEIGHTS_BYTES : 0);
-                if (wants_weights)
-                    copy_weights(g, weights, tile, k, weights_stage(shared, ring, step), full);
-            }
-            UNROLL
-            for (int j = 0; j < THREAD_PLANES; j++) {
-                const u32 plane = first_plane + j * PLANE_THREADS;
-                const Column column = {
-                    KERNEL_D > 1 ? k.kd : 0,
-                    (KERNEL_H > STAGE_ROWS ? k.kh : 0) + (int)(plane / STAGE_CHUNKS),
-                    TAPS_W > STAGE_TAPS ? k.tap : 0,
-                    (CHUNKS > STAGE_CHUNKS ? k.chunk : 0) + (int)(plane % STAGE_CHUNKS)};
-                UNROLL
-                for (int i = 0; i < THREAD_POSITIONS; i++)
-                    chunks[j][i] = gather_chunk(g, windows[i], column,
-                                                PLANES % PLANE_THREADS == 0 || plane < PLANES);
-            }
-            UNROLL
-            for (int j = 0; j < THREAD_PLANES; j++) {
-                const u32 plane = first_plane + j * PLANE_THREADS;
-                uint4 *to = shared.memory + src_stage_at(ring) / 16 + plane * SPAN;
-                UNROLL
-                for (int i = 0; i < THREAD_POSITIONS; i++) {
-                    if (PLANES % PLANE_THREADS == 0 || plane < PLANES)
-                        to[first_position + i * SPAN_THREADS] =
-                            from_vector(round_for_matrix_units(join_pieces(&chunks[j][i])));
-                }
-            }
-            fence_async();
-            __syncwarp();
-            if (thread % 32 == 0)
-                arrive(full);
-        }
-    }
-}
-
-#else
+#if FEED != FEED_GATHER
 
 /* A stage is src[position][chunk], swizzled. Paired blocks each fetch half of it for both. */
 #define ROW_BYTES (STAGE_CHUNKS * 16)

@@ -148,13 +148,23 @@ DEVICE void store_rows(const TensorMap *map, u32 from, int channel, int set, int
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory")
 
 /* The compiler would branch round the store, and leave the work for it behind the branch. */
-DEVICE void store_if(bool wanted, char *to, uint4 v)
+#define STORE_IF(type, values, ...)                                                                \
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global." type " [%1], " values        \
+                 ";}" ::"r"((int)wanted),                                                          \
+                 "l"(to), __VA_ARGS__                                                              \
+                 : "memory")
+
+DEVICE void store_if(bool wanted, int bytes, char *to, Vector v)
 {
-    asm volatile(
-        "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(
-            (int)wanted),
-        "l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w)
-        : "memory");
+    if (bytes == 16)
+        STORE_IF("v4.b32", "{%2, %3, %4, %5}", "r"(v.word[0]), "r"(v.word[1]), "r"(v.word[2]),
+                 "r"(v.word[3]));
+    else if (bytes == 8)
+        STORE_IF("v2.b32", "{%2, %3}", "r"(v.word[0]), "r"(v.word[1]));
+    else if (bytes == 4)
+        STORE_IF("b32", "%2", "r"(v.word[0]));
+    else
+        STORE_IF("b16", "%2", "h"((u16)v.word[0]));
 }
 
 /* An 8 x 8 matrix of 16-bit elements, transposed; lanes 0 to 7 give the rows' addresses. The
@@ -165,11 +175,10 @@ DEVICE void store_transposed(u32 row, u32 matrix)
                  "r"(matrix));
 }
 
-DEVICE void store_two_transposed(u32 row, u32 first, u32 second)
-{
-    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(row),
-                 "r"(first), "r"(second));
-}
+/* Two of them, with 16 lanes' addresses. `mode` is ".trans" or empty. */
+#define STORE_TWO_MATRICES(mode, row, first, second)                                               \
+    asm volatile("stmatrix.sync.aligned.m8n8.x2" mode ".shared.b16 [%0], {%1, %2};" ::"r"(row),    \
+                 "r"(first), "r"(second))
 
 /* A wgmma operand. `next_chunk` is the distance to the second 16 bytes of k, unless swizzled, and
  * `next_rows` that to the next 8 rows. Swizzling is a function of the address, so an operand may

@@ -1,11 +1,13 @@
 /* A warpgroup's epilogue, for one block of 64 channels by OWN_PIXELS. It passes through two buffers
- * in shared memory by turns, in batches of BATCH_PIXELS, so that one barrier a batch is enough. */
+ * in shared memory by turns, in batches of BATCH_PIXELS, so that one barrier a batch is enough.
+ *
+ * open_block starts the loads of the channels' values, and settle_block is the first to need them.
+ */
 
 typedef struct {
     const TensorMap *map;
     char *dst;
     uint4 *buffers;
-    BorderTable *borders;
     int barrier;
     u32 thread, turn;
 } Output;
@@ -18,11 +20,12 @@ DEVICE uint4 *next_buffer(Output *out)
 
 #if STORE == STORE_STAGED
 
-typedef Writer BlockWriter;
+typedef Writer OpenBlock, BlockWriter;
 #define open_block open_writer
+#define settle_block(opened) (opened)
 
 DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, Output *out,
-                        int block, const acc_t *acc, int position)
+                        const acc_t *acc, int position)
 {
     UNROLL
     for (int first = 0; first < OWN_PIXELS; first += BATCH_PIXELS) {
@@ -39,34 +42,124 @@ DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, 
 
 #else
 
-/* For channels-last dst as narrow as src, and post-ops without operands: values are finished in the
- * registers that accumulated them, and shared memory only transposes them. A buffer is
- * [pixel][64 channels], swizzled as the copy engine does it. */
+/* For dst as narrow as src, and post-ops without operands: values are finished in the registers
+ * that accumulated them, and shared memory only rearranges them. */
 
-#define PIXEL_CHUNKS (4 * SIZE_OF(DST_TYPE))
-#define PASS_PIXELS (128 / PIXEL_CHUNKS)
+typedef struct {
+    int set, channel;
+    ChannelBits rows[2];
+    u32 weight_sums[2], share_factor;
+} OpenBlock;
 
 typedef struct {
     int set, channel;
     Channel rows[2];
-    u32 src_shares[2]; /* without borders */
+    u32 interior_shares[2];
 } BlockWriter;
 
-DEVICE BlockWriter open_block(const Gemm *g, const Epilogue *e, const ZeroPoints *z, int set,
-                              int channel, u32 thread)
+DEVICE OpenBlock open_block(const Gemm *g, const Epilogue *e, const ZeroPoints *z, int set,
+                            int channel, u32 thread)
 {
-    BlockWriter w;
-    w.set = set;
-    w.channel = channel;
+    OpenBlock block;
+    block.set = set;
+    block.channel = channel;
+    block.share_factor = share_factor(e);
     UNROLL
     for (int i = 0; i < 2; i++) {
         const int row = channel + thread / 32 * 16 + fragment_channel(thread % 32, i);
         const int loaded = set * g->set_oc + min(row, g->set_oc - 1);
-        w.rows[i] = load_channel(e, loaded);
-        w.src_shares[i] = CLASSES ? 0u : src_share(g, e, z, all_taps(g), loaded);
+        block.rows[i] = fetch_channel(e, loaded);
+        block.weight_sums[i] = HAS_SRC_ZERO_POINT ? z->table[loaded] : 0u;
     }
+    return block;
+}
+
+DEVICE BlockWriter settle_block(OpenBlock block)
+{
+    const BlockWriter w = {
+        block.set,
+        block.channel,
+        {decode_channel(block.rows[0]), decode_channel(block.rows[1])},
+        {block.share_factor * block.weight_sums[0], block.share_factor * block.weight_sums[1]}};
     return w;
 }
+
+/* x is [pixel][row]. With CLASSES, the shares have been subtracted already. */
+DEVICE void finish_fragment(const Epilogue *e, const BlockWriter *w, const acc_t *fragment,
+                            float x[2][2])
+{
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        const u32 share = CLASSES ? 0u : w->interior_shares[i / 2];
+        x[i % 2][i / 2] = finish(e, w->rows[i / 2], subtract_share(fragment[i], share), 0);
+    }
+}
+
+#if STORE == STORE_PLANES
+
+/* Channels first. A buffer is [channel][pixel], and each warp writes out its own 16 channels, a
+ * lane taking DST_RUN neighbouring pixels at a time. */
+
+#define PLANE_BYTES (BUFFER_BYTES / 64)
+#define PLANE_LANES                                                                                \
+    (BATCH_PIXELS > 16 * DST_RUN  ? 32                                                             \
+     : BATCH_PIXELS > 8 * DST_RUN ? 16                                                             \
+     : BATCH_PIXELS > 4 * DST_RUN ? 8                                                              \
+                                  : 4)
+
+DEVICE void copy_out(const Gemm *g, const BlockWriter *w, const Output *out, const char *buffer,
+                     int position, int pixels)
+{
+    const u32 row = out->thread / 32 * 16 + out->thread % 32 / PLANE_LANES;
+    const int channel = w->channel + row, rows = g->set_oc - channel;
+    char *dst = out->dst + channel_index(g, w->set * g->set_oc + channel) * 2;
+
+    UNROLL
+    for (int first = 0; first < pixels; first += PLANE_LANES * DST_RUN) {
+        const int pixel = first + out->thread % PLANE_LANES * DST_RUN;
+        const char *from = buffer + row * PLANE_BYTES + min(pixel, pixels - DST_RUN) * 2;
+        char *at = dst;
+        const int wanted = locate_pixel(g, position + pixel, &at) & (pixel < pixels) ? rows : 0;
+
+        Vector runs[PLANE_LANES / 2];
+
+        UNROLL
+        for (int i = 0; i < PLANE_LANES / 2; i++)
+            runs[i] = load_vector(2 * DST_RUN, from + i * 32 / PLANE_LANES * PLANE_BYTES);
+        UNROLL
+        for (int i = 0; i < PLANE_LANES / 2; i++, at += 32 / PLANE_LANES * 2 * g->dst.channel)
+            store_if(i * 32 / PLANE_LANES < wanted, 2 * DST_RUN, at, runs[i]);
+    }
+}
+
+DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, Output *out,
+                        const acc_t *acc, int position)
+{
+    UNROLL
+    for (int first = 0; first < OWN_PIXELS; first += BATCH_PIXELS) {
+        const int pixels = min(BATCH_PIXELS, OWN_PIXELS - first);
+        const char *buffer = (const char *)next_buffer(out);
+        const u32 row =
+            shared_address(buffer) + (out->thread / 32 * 16 + out->thread % 16) * PLANE_BYTES;
+
+        UNROLL
+        for (int pixel = 0; pixel < pixels; pixel += 8) {
+            float x[2][2];
+            finish_fragment(e, w, acc + (first + pixel) / 2, x);
+            STORE_TWO_MATRICES("", row + 2 * pixel, pair_to_bits(DST_TYPE, x[0][0], x[1][0]),
+                               pair_to_bits(DST_TYPE, x[0][1], x[1][1]));
+        }
+        __syncwarp();
+        copy_out(g, w, out, buffer, position + first, pixels);
+    }
+}
+
+#else
+
+/* Channels last. A buffer is [pixel][64 channels], swizzled as the copy engine does it. */
+
+#define PIXEL_CHUNKS (4 * SIZE_OF(DST_TYPE))
+#define PASS_PIXELS (128 / PIXEL_CHUNKS)
 
 DEVICE u32 swizzled(u32 pixel, u32 chunk)
 {
@@ -92,32 +185,26 @@ DEVICE void copy_out(const Gemm *g, const BlockWriter *w, const Output *out, con
         const bool exists = locate_pixel(g, position + first + pixel, &at);
         store_if(exists & (channel < g->set_oc) &
                      (first + PASS_PIXELS <= pixels || pixel < pixels - first),
-                 at, rows[first / PASS_PIXELS]);
+                 16, at, to_vector(rows[first / PASS_PIXELS]));
     }
 }
 
-/* Finishes the fragment from `pixel` on, and puts it down transposed at `row`. */
-DEVICE void put_fragment(const Epilogue *e, const BlockWriter *w, const Output *out, int block,
-                         const acc_t *fragment, int pixel, u32 row)
+/* Finishes a fragment, and puts it down transposed at `row`. */
+DEVICE void put_fragment(const Epilogue *e, const BlockWriter *w, const acc_t *fragment, u32 row)
 {
-    float x[2][2]; /* [pixel][row] */
-    UNROLL
-    for (int i = 0; i < 2; i++) {
-        const uint2 shares = CLASSES ? shares_at(out->borders, block, pixel, i, out->thread)
-                                     : make_uint2(w->src_shares[0], w->src_shares[1]);
-        x[i][0] = finish(e, w->rows[0], subtract_share(fragment[i], shares.x), 0);
-        x[i][1] = finish(e, w->rows[1], subtract_share(fragment[2 + i], shares.y), 0);
-    }
+    float x[2][2];
+
+    finish_fragment(e, w, fragment, x);
     /* In int8 a lane's rows are neighbouring channels, which cross as one 16-bit element. */
     if (SIZE_OF(DST_TYPE) == 1)
         store_transposed(row, quad_to_bits(DST_TYPE, x[0][0], x[0][1], x[1][0], x[1][1]));
     else
-        store_two_transposed(row, pair_to_bits(DST_TYPE, x[0][0], x[1][0]),
-                             pair_to_bits(DST_TYPE, x[0][1], x[1][1]));
+        STORE_TWO_MATRICES(".trans", row, pair_to_bits(DST_TYPE, x[0][0], x[1][0]),
+                           pair_to_bits(DST_TYPE, x[0][1], x[1][1]));
 }
 
 DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, Output *out,
-                        int block, const acc_t *acc, int position)
+                        const acc_t *acc, int position)
 {
     const u32 warp = out->thread / 32, lane = out->thread % 32;
     const u32 chunk = SIZE_OF(DST_TYPE) == 1 ? warp : warp * 2 + lane / 8 % 2;
@@ -130,8 +217,7 @@ DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, 
 
         UNROLL
         for (int pixel = 0; pixel < pixels; pixel += 8)
-            put_fragment(e, w, out, block, acc + (first + pixel) / 2, first + pixel,
-                         row + pixel * PIXEL_CHUNKS * 16);
+            put_fragment(e, w, acc + (first + pixel) / 2, row + pixel * PIXEL_CHUNKS * 16);
         if (STORE == STORE_BULK) {
             fence_async();
             AWAIT_STORES(0); /* frees the other buffer */
@@ -144,4 +230,5 @@ DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, 
     }
 }
 
+#endif
 #endif

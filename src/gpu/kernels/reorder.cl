@@ -12,8 +12,21 @@ typedef struct {
 
 typedef struct {
     s64 items, run, channel_dim, dims[MAX_DIMS];
+    Divisor divisors[MAX_DIMS]; /* of an item's number, if that is NARROW */
     Operand operand[OPERAND_COUNT];
 } ReorderArgs;
+
+/* Takes a dimension off an item's number. Dividing in 64 bits would take most of the time. */
+DEVICE s64 take_dim(const ReorderArgs *a, s64 *rest, int dim)
+{
+    if (!NARROW)
+        return take(rest, dim < MAX_DIMS - 1 ? a->dims[dim] : (a->dims[dim] + a->run - 1) / a->run);
+
+    int narrow = (int)*rest;
+    const u32 remainder = peel(&narrow, a->divisors[dim]);
+    *rest = narrow;
+    return remainder;
+}
 
 DEVICE s64 locate(const ReorderArgs *a, int which, const s64 *at)
 {
@@ -51,11 +64,11 @@ reorder(GLOBAL const char *src, GLOBAL char *dst, GLOBAL const char *src_scale,
     await_previous_launch();
     FOR_EACH_ITEM (item, a.items) {
         s64 rest = item, at[MAX_DIMS];
-        at[last - 1] = take(&rest, a.dims[last - 1]);
-        at[last] = take(&rest, (a.dims[last] + a.run - 1) / a.run) * a.run;
+        at[last - 1] = take_dim(&a, &rest, last - 1);
+        at[last] = take_dim(&a, &rest, last) * a.run;
         UNROLL
         for (int i = last - 2; i >= 0; i--)
-            at[i] = take(&rest, a.dims[i]);
+            at[i] = take_dim(&a, &rest, i);
 
         for (const s64 end = min(at[last] + a.run, a.dims[last]); at[last] < end; at[last]++) {
             u32 bits = FETCH(SRC, src);
