@@ -55,6 +55,7 @@ INLINE void stage_channels_last(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, 
         const char *p = from.data + i * from.pixel;
         char *out = to.data + i * to.pitch;
 
+        UNROLL_PARTLY
         for (int64_t c = 0; c < whole; c += chunk, out += VECTOR_BYTES)
             vu_store(
                 out,

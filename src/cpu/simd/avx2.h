@@ -150,9 +150,11 @@ INLINE void vu_store_u16(void *p, vu x, int n)
 
 INLINE void vu_store_u8(void *p, vu x, int n)
 {
-    const __m128i halves = narrow(x & 0xff);
+    const __m256i fours = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
 
-    store_narrow(p, _mm_packus_epi16(halves, halves), n, 1);
+    store_narrow(
+        p, _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1)), n,
+        1);
 }
 
 INLINE void vf_store_f16(void *p, vf x, int n)
