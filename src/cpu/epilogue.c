@@ -4,39 +4,63 @@
 
 enum { TILE_PIXELS = 48 }; /* with CVY_MAX_PANEL channels: a tile and an operand fit in L1 */
 
-/* Narrows [low, high] to do what the post-ops do, if they are no more than a clamp. */
-static bool post_ops_clamp(const cvy_problem_t *p, float *low, float *high)
+static bool is_relu(const cvy_step_t *step)
 {
-    for (int i = 0; i < p->step_count; i++) {
-        const cvy_step_t *step = &p->steps[i];
-        const bool relu = step->kind == CVY_RELU && step->alpha == 0;
-        const bool clip = step->kind == CVY_CLIP || step->kind == CVY_CLIP_V2;
-        const float from = relu ? 0 : step->alpha, to = relu ? INFINITY : step->beta;
+    return step->kind == CVY_RELU && step->alpha == 0;
+}
 
-        if (!(relu || clip) || !(from <= to))
-            return false;
+static bool is_clamp(const cvy_step_t *step)
+{
+    return is_relu(step) ||
+           ((step->kind == CVY_CLIP || step->kind == CVY_CLIP_V2) && step->alpha <= step->beta);
+}
+
+/* Narrows [low, high] to do what the last post-ops do, as far as they are a clamp. Returns the
+ * number of the others. */
+static int find_clamp(const cvy_problem_t *p, float *low, float *high)
+{
+    int others = p->step_count;
+
+    while (others > 0 && is_clamp(&p->steps[others - 1]))
+        others--;
+    for (int i = others; i < p->step_count; i++) {
+        const cvy_step_t *step = &p->steps[i];
+        const float from = is_relu(step) ? 0 : step->alpha,
+                    to = is_relu(step) ? INFINITY : step->beta;
+
         *low = fminf(fmaxf(*low, from), to);
         *high = fminf(fmaxf(*high, from), to);
     }
-    return true;
+    return others;
 }
 
-static bool has_scales(const cvy_problem_t *p)
+/* Kernels can finish the sums up to the post-ops. */
+static bool has_plain_bias(const cvy_problem_t *p)
 {
-    return p->src_scale.dtype || p->weights_scale.dtype || p->dst_scale.dtype;
+    return !is_int8(p->src.dtype) && !p->src_scale.dtype && !p->weights_scale.dtype &&
+           (p->bias == CVY_UNDEF || p->bias == CVY_F32);
 }
 
-bool cvy_epilogue_fuses(const cvy_problem_t *p, int64_t channels)
+/* The post-op adds a tensor that is laid out like dst. */
+static bool is_residual(const cvy_problem_t *p, const cvy_step_t *step)
+{
+    return (step->kind == CVY_SUM || step->kind == CVY_ADD) && step->operand.dtype == CVY_F32 &&
+           step->scale == 1 && step->zero_point == 0 &&
+           memcmp(&step->operand.stride, &p->dst.stride, sizeof p->dst.stride) == 0;
+}
+
+bool cvy_epilogue_fuses(const cvy_problem_t *p, int64_t channels, bool adds_residual)
 {
     const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
     float low = 0, high = 0;
+    const int steps = find_clamp(p, &low, &high);
 
     if (!cvy_tensor_holds(&dst, CVY_UNIT_F32, channels))
         return false;
     return cvy_stores_accumulator(p) ||
-           (!is_int8(p->src.dtype) && p->dst.dtype == CVY_F32 && !has_scales(p) &&
-            !p->dst_zero_point.dtype && (p->bias == CVY_UNDEF || p->bias == CVY_F32) &&
-            post_ops_clamp(p, &low, &high));
+           (has_plain_bias(p) && p->dst.dtype == CVY_F32 && !p->dst_scale.dtype &&
+            !p->dst_zero_point.dtype &&
+            (steps == 0 || (steps == 1 && adds_residual && is_residual(p, p->steps))));
 }
 
 static float common_value(const cvy_quant_arg_t *type, cvy_place_t place, float otherwise)
@@ -60,14 +84,13 @@ void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, cons
     const cvy_problem_t *p = &primitive->pd->problem;
     const char *bias = place_address(exec->bias);
     float low = -INFINITY, high = INFINITY;
-    const bool clamps = post_ops_clamp(p, &low, &high);
+    const int steps = find_clamp(p, &low, &high);
 
     e->kernels = pd_isa(primitive->pd)->kernels;
     e->problem = p;
     e->exec = exec;
     e->dst = cvy_dst_tensor(p, &p->dst, exec->dst);
     e->fused = (cvy_fused_t){p->bias ? bias : NULL, low, high};
-    e->unfused = (cvy_fused_t){p->bias == CVY_S32 ? bias : NULL, -INFINITY, INFINITY};
 
     e->first = e->last = CVY_IDENTITY;
     e->first.integer = is_int8(p->src.dtype);
@@ -80,35 +103,59 @@ void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, cons
         e->last.low = p->dst.dtype == CVY_U8 ? 0 : INT8_MIN;
         e->last.high = p->dst.dtype == CVY_U8 ? UINT8_MAX : INT8_MAX;
     }
-    e->one_pass =
-        clamps && !p->dst_zero_point.per_channel && e->last.scale > 0 && e->last.scale < INFINITY;
-    if (e->one_pass)
-        fold(&e->first, low, high, &e->last);
+
+    const bool folds =
+        !p->dst_zero_point.per_channel && e->last.scale > 0 && e->last.scale < INFINITY;
+    const cvy_affine_t last = e->last;
+
+    e->steps = folds ? steps : p->step_count;
+    e->one_pass = folds && steps == 0;
+    e->skips_first = !e->one_pass && has_plain_bias(p);
+    e->unfused = (cvy_fused_t){p->bias == CVY_S32 || (p->bias && e->skips_first) ? bias : NULL,
+                               -INFINITY, INFINITY};
+    if (e->one_pass) {
+        fold(&e->first, low, high, &last);
+    } else if (folds) {
+        e->last = CVY_IDENTITY;
+        fold(&e->last, low, high, &last);
+    }
+    for (int i = 0; i < e->steps; i++)
+        if (p->steps[i].kind >= CVY_SUM)
+            e->operands[i] =
+                cvy_dst_tensor(p, &p->steps[i].operand,
+                               p->steps[i].kind == CVY_SUM ? exec->dst : exec->operands[i]);
+}
+
+/* An operand for a tile: where it lies if kernels can read it there, and else copied to `values`.
+ */
+static cvy_operand_t find_operand(const cvy_epilogue_t *e, const cvy_tensor_t *t,
+                                  const cvy_tile_t *tile, int64_t pixel, int64_t channel,
+                                  char *values)
+{
+    const bool integer = widened_unit(t->dtype) == CVY_UNIT_S32;
+    const bool repeats = t->pixel_step == 0 && t->run == pixel_count(e->problem);
+    const cvy_tile_t copy = {values, repeats ? 0 : CVY_MAX_PANEL * CVY_UNIT_BYTES,
+                             repeats ? 1 : tile->pixels, tile->channels};
+
+    if (pixel + tile->pixels <= t->run && cvy_tensor_holds(t, CVY_UNIT_F32, INT64_MAX))
+        return (cvy_operand_t){channel_address(t, channel) + pixel * t->pixel_step, t->pixel_step,
+                               integer};
+    cvy_tensor_load(e->kernels, t, pixel, channel, &copy);
+    return (cvy_operand_t){values, copy.pitch, integer};
 }
 
 static void apply_post_ops(const cvy_epilogue_t *e, const cvy_tile_t *tile, int64_t pixel,
                            int64_t channel)
 {
-    const cvy_problem_t *p = e->problem;
-    alignas(64) float values[TILE_PIXELS][CVY_MAX_PANEL];
+    alignas(64) char values[TILE_PIXELS * CVY_MAX_PANEL * CVY_UNIT_BYTES];
 
-    for (int i = 0; i < p->step_count; i++) {
-        const cvy_step_t *step = &p->steps[i];
-        cvy_tile_t operand = {(char *)values, sizeof values[0], tile->pixels, tile->channels};
+    for (int i = 0; i < e->steps; i++) {
+        const cvy_step_t *step = &e->problem->steps[i];
+        cvy_operand_t operand = {0};
 
-        if (step->kind >= CVY_SUM) {
-            const cvy_tensor_t tensor = cvy_dst_tensor(
-                p, &step->operand, step->kind == CVY_SUM ? e->exec->dst : e->exec->operands[i]);
-
-            if (tensor.pixel_step == 0 && tensor.run == pixel_count(p)) {
-                operand.pitch = 0;
-                operand.pixels = 1;
-            }
-            cvy_tensor_load(e->kernels, &tensor, pixel, channel, &operand);
-        }
-        e->kernels->post_op(tile, step,
-                            &(cvy_operand_t){operand.data, operand.pitch,
-                                             widened_unit(step->operand.dtype) == CVY_UNIT_S32});
+        if (step->kind >= CVY_SUM)
+            operand = find_operand(e, &e->operands[i], tile, pixel, channel, values);
+        e->kernels->post_op(tile, step, &operand);
     }
 }
 
@@ -129,8 +176,9 @@ static void store_in_passes(const cvy_epilogue_t *e, const cvy_affine_t *first,
         const cvy_tile_t tile = {sums->data + i * sums->pitch, sums->pitch,
                                  min64(TILE_PIXELS, sums->pixels - i), sums->channels};
 
-        e->kernels->finish(&tile, first, 0,
-                           &(cvy_run_t){tile.data, CVY_F32, tile.pitch, sizeof(float)});
+        if (!e->skips_first)
+            e->kernels->finish(&tile, first, 0,
+                               &(cvy_run_t){tile.data, CVY_F32, tile.pitch, sizeof(float)});
         apply_post_ops(e, &tile, pixel + i, channel);
         cvy_tensor_store(e->kernels, &e->dst, pixel + i, channel, &tile, &last);
     }

@@ -238,6 +238,8 @@ static void finish_panel(const task_t *t, cvy_gemm_t gemm, cvy_range_t channels)
         gemm.fused.bias = terms;
     }
     if (c->writes_dst) {
+        if (job->epilogue.steps)
+            gemm.residual = job->epilogue.operands[0].data + (gemm.c - job->epilogue.dst.data);
         c->kernel(&gemm);
         return;
     }
@@ -246,6 +248,7 @@ static void finish_panel(const task_t *t, cvy_gemm_t gemm, cvy_range_t channels)
         gemm.row_count =
             c->groups_borders || rows - i < FINISH_ROWS * 3 / 2 ? rows - i : FINISH_ROWS;
         gemm.c = c->panel_sums ? sums : sums - i * pitch;
+
         c->kernel(&gemm);
 
         const cvy_tile_t tile = {gemm.c + i * pitch, pitch, gemm.row_count, channels.count};
@@ -487,7 +490,12 @@ static void choose_passes(const cvy_pd_t *pd, config_t *c, const cvy_tensor_t *s
                         c->box.axis[2] >= c->tile_rows &&
                         depth * c->form.panels * c->form.blocks >= GROUPED_STEPS;
     c->panels = c->form.panels;
-    if (!c->writes_dst && (c->depth < depth || shape_size(&c->taps) < tap_count(p))) {
+    /* A residual may be dst itself, which an earlier pass would overwrite. */
+    const bool one_pass = c->depth >= depth && shape_size(&c->taps) >= tap_count(p);
+
+    c->writes_dst = !c->needs_input_sums &&
+                    cvy_epilogue_fuses(p, c->form.oc, one_pass && c->form.family == CVY_FORM_GEMM);
+    if (!c->writes_dst && !one_pass) {
         c->panels = min64(c->panels, PASS_COLUMNS / c->form.width);
         c->panel_sums = shape_size(&c->box) * c->form.width * CVY_UNIT_BYTES;
     }
@@ -535,7 +543,7 @@ static cvy_status_t init(cvy_pd_t *pd)
     TRY(choose_form(pd, c, &src));
     cvy_pd_use_zp_table(pd);
     c->needs_input_sums = cvy_needs_input_sums(pd);
-    c->writes_dst = !c->needs_input_sums && cvy_epilogue_fuses(p, c->form.oc);
+
     choose_passes(pd, c, &src);
 
     const int64_t packed = unit_channels(c->form.unit), lanes = pd_isa(pd)->kernels->lanes;

@@ -104,6 +104,8 @@ typedef struct {
     bool rows_alike;    /* all have the same taps */
     bool accumulate;    /* adds what c held */
     cvy_fused_t fused;
+    const char
+        *residual; /* NULL, or floats laid out like c, added between the bias and the clamp */
 } cvy_gemm_t;
 
 /* Of the GEMM's main tile. Each row needs a general register. */

@@ -53,7 +53,7 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
 
     plan->dst_in_place = p->flow == CVY_FLOW_WEIGHTS
                              ? cvy_tensor_holds(&dst, CVY_UNIT_F32, p->groups * p->oc)
-                             : cvy_epilogue_fuses(p, p->groups * p->oc);
+                             : cvy_epilogue_fuses(p, p->groups * p->oc, false);
 
     const bool in_place =
         plan->dst_in_place && cvy_tensor_holds(&src, needs.unit, p->groups * p->ic);
@@ -166,7 +166,11 @@ static void run_task(int64_t task, void *context)
 
 static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *exec)
 {
-    job_t job = {primitive->pd, exec, cvy_src_tensor(&primitive->pd->problem, exec->src), {0}};
+    job_t job; /* not zeroed: the epilogue is large */
+
+    job.pd = primitive->pd;
+    job.exec = exec;
+    job.src = cvy_src_tensor(&job.pd->problem, exec->src);
 
     cvy_epilogue_init(&job.epilogue, primitive, exec);
     cvy_parallel_for(exec, split_tasks(&PD_CONFIG(config_t, job.pd)->split), run_task, &job);

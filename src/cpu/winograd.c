@@ -150,7 +150,11 @@ static void run_task(int64_t task, void *context)
 
 static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *exec)
 {
-    job_t job = {primitive->pd, exec, cvy_src_tensor(&primitive->pd->problem, exec->src), {0}};
+    job_t job; /* not zeroed: the epilogue is large */
+
+    job.pd = primitive->pd;
+    job.exec = exec;
+    job.src = cvy_src_tensor(&job.pd->problem, exec->src);
 
     cvy_epilogue_init(&job.epilogue, primitive, exec);
     cvy_parallel_for(exec, split_tasks(&PD_CONFIG(config_t, job.pd)->split), run_task, &job);
@@ -207,7 +211,7 @@ static cvy_status_t init(cvy_pd_t *pd)
     REQUIRE(pd, p->flow == CVY_FLOW_FORWARD, "not a forward convolution");
     TRY(cvy_choose_tiling(pd, &c->tiling));
     TRY(cvy_pd_use_form(pd, form));
-    c->writes_dst = cvy_epilogue_fuses(p, p->oc);
+    c->writes_dst = cvy_epilogue_fuses(p, p->oc, false);
     choose_passes(c);
 
     const int64_t step = c->tiling.axis[2].step;

@@ -125,24 +125,27 @@ INLINE vf formula(cvy_post_op_kind_t kind, vf x, vf a, vf b, vf y)
     return x;
 }
 
+/* The formulas are long, so only their loads and stores are compiled for whole vectors apart. */
 INLINE void post_op_as(cvy_post_op_kind_t kind, cvy_tile_t tile, const cvy_step_t *step,
-                       const cvy_operand_t *operand)
+                       cvy_operand_t operand)
 {
     const vf a = vf_set(step->alpha), b = vf_set(step->beta), scale = vf_set(step->scale);
     const vf zero_point = vf_set((float)step->zero_point);
 
-    for (int64_t i = 0; i < tile.pixels; i++) {
-        for (int64_t c = 0; c < tile.channels; c += LANES) {
-            char *at = tile.data + i * tile.pitch + c * CVY_UNIT_BYTES;
-            const int n = lanes_left(tile.channels, c);
+    for (int64_t c = 0; c < tile.channels; c += LANES) {
+        const int n = lanes_left(tile.channels, c);
+        char *at = tile.data + c * CVY_UNIT_BYTES;
+
+        for (int64_t i = 0; i < tile.pixels; i++, at += tile.pitch) {
             vf y = vf_set(0.0F);
 
             if (kind >= CVY_SUM) {
-                const vu v = vu_load(operand->data + i * operand->pitch + c * CVY_UNIT_BYTES, n);
+                const vu v =
+                    WITH_LANES(n, vu_load, operand.data + i * operand.pitch + c * CVY_UNIT_BYTES);
 
-                y = scale * ((operand->integer ? vf_from_s32(v) : (vf)v) - zero_point);
+                y = scale * ((operand.integer ? vf_from_s32(v) : (vf)v) - zero_point);
             }
-            vu_store(at, (vu)formula(kind, (vf)vu_load(at, n), a, b, y), n);
+            vu_store(at, (vu)formula(kind, (vf)WITH_LANES(n, vu_load, at), a, b, y), n);
         }
     }
 }
@@ -150,7 +153,7 @@ INLINE void post_op_as(cvy_post_op_kind_t kind, cvy_tile_t tile, const cvy_step_
 static void post_op(const cvy_tile_t *tile, const cvy_step_t *step, const cvy_operand_t *operand)
 {
 #define CASE(name, expression)                                                                     \
-    case name: post_op_as(name, *tile, step, operand); break;
+    case name: post_op_as(name, *tile, step, *operand); break;
     switch (step->kind) {
         POST_OP_FORMULAS(CASE)
     }

@@ -162,6 +162,16 @@ INLINE void multiply_row(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row,
         add_units(&sums[j], sum_units(&odd[j], t.type), t.type);
 }
 
+INLINE void add_tile(sum_t *sums, const char *c, const cvy_row_t *row, tile_t t, const int *lanes)
+{
+    UNROLL
+    for (int i = 0; i < t.rows * t.vectors; i++)
+        add_units(
+            &sums[i],
+            vu_load(c + row[i / t.vectors].c + i % t.vectors * VECTOR_BYTES, lanes[i % t.vectors]),
+            t.type);
+}
+
 /* The last vector has n lanes. */
 INLINE void store_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t, int n)
 {
@@ -172,14 +182,8 @@ INLINE void store_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, t
     UNROLL
     for (int j = 0; j < t.vectors; j++)
         lanes[j] = j + 1 < t.vectors ? LANES : n;
-    if (g->accumulate) {
-        UNROLL
-        for (int i = 0; i < count; i++) {
-            const char *c = first + row[i / t.vectors].c + i % t.vectors * VECTOR_BYTES;
-
-            add_units(&sums[i], vu_load(c, lanes[i % t.vectors]), t.type);
-        }
-    }
+    if (g->accumulate)
+        add_tile(sums, first, row, t, lanes);
     if (g->fused.bias) {
         UNROLL
         for (int i = 0; i < count; i++) {
@@ -189,6 +193,8 @@ INLINE void store_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, t
             add_units(&sums[i], vu_load(bias, lanes[i % t.vectors]), t.type);
         }
     }
+    if (sums_floats(t.type) && g->residual)
+        add_tile(sums, g->residual, row, t, lanes);
     clamp_sums(sums, count, &g->fused, t.type);
     UNROLL
     for (int m = 0; m < t.rows; m++) {
@@ -200,16 +206,21 @@ INLINE void store_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, t
     }
 }
 
+INLINE void prefetch_tile(const char *c, const cvy_row_t *row, tile_t t)
+{
+    UNROLL
+    for (int i = 0; i < t.rows * t.vectors; i++)
+        if (i % t.vectors * VECTOR_BYTES % CACHE_LINE == 0)
+            __builtin_prefetch(c + row[i / t.vectors].c + i % t.vectors * VECTOR_BYTES, 0, 2);
+}
+
 INLINE void start_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t)
 {
     start_sums(sums, t.rows * t.vectors, vu_set(0));
-    if (__builtin_expect(g->c_ahead != 0, 0)) {
-        UNROLL
-        for (int i = 0; i < t.rows * t.vectors; i++)
-            if (i % t.vectors * VECTOR_BYTES % CACHE_LINE == 0)
-                __builtin_prefetch(
-                    g->c + g->c_ahead + row[i / t.vectors].c + i % t.vectors * VECTOR_BYTES, 0, 2);
-    }
+    if (__builtin_expect(g->c_ahead != 0, 0))
+        prefetch_tile(g->c + g->c_ahead, row, t);
+    if (sums_floats(t.type) && g->residual)
+        prefetch_tile(g->residual + g->c_ahead, row, t);
 }
 
 INLINE void gemm_tile(const cvy_gemm_t *g, progress_t *progress, cvy_dtype_t type, int rows,
