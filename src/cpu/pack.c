@@ -51,14 +51,12 @@ static void join(uint32_t *to, const uint32_t *from, int width, cvy_unit_t unit,
     const uint32_t *b = from + width, *c = b + width, *d = c + width;
     const uint32_t flip = dtype == CVY_U8 ? 0x80808080 : 0;
 
-    if (unit == CVY_UNIT_S16) {
+    if (unit_channels(unit) == 2) {
+        const int shift = unit == CVY_UNIT_S16 ? 16 : 0; /* to the upper half, where a bf16 is */
+
 #pragma omp simd
         for (int i = 0; i < width; i++)
-            to[i] = (from[i] & 0xffff) | b[i] << 16;
-    } else if (unit == CVY_UNIT_BF16) {
-#pragma omp simd
-        for (int i = 0; i < width; i++)
-            to[i] = from[i] >> 16 | b[i];
+            to[i] = from[i] << shift >> 16 | b[i] << shift;
     } else {
 #pragma omp simd
         for (int i = 0; i < width; i++)

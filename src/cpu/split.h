@@ -61,9 +61,9 @@ static inline void scratch_reserve(cvy_scratch_t *scratch, cvy_pd_t *pd, const c
 
 static inline char *scratch_slot(const cvy_scratch_t *scratch, const cvy_exec_t *exec, int64_t task)
 {
-    char *data = place_address(exec->scratchpad);
-
-    return data ? data + scratch->offset + task * scratch->slot_bytes : NULL;
+    /* In integers, since a primitive that books nothing gets no scratchpad. */
+    return (char *)((uintptr_t)exec->scratchpad.handle + exec->scratchpad.offset + scratch->offset +
+                    task * scratch->slot_bytes);
 }
 
 #endif

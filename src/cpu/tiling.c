@@ -25,7 +25,7 @@ static void tile(cvy_tiling_t *t, const cvy_problem_t *p)
     for (int i = 0; i < 3; i++) {
         const cvy_axis_t *a = &p->axis[i];
         const int taps = t->form.slicing[i].taps;
-        const int outputs = taps > 1 ? CVY_POINTS + 1 - taps : 1;
+        const int outputs = taps > 1 && taps < CVY_POINTS ? CVY_POINTS + 1 - taps : 1;
         const int64_t step = taps > 1 ? a->spacing / gcd64(a->stride, a->spacing) : 1;
         const int64_t cell = outputs * step;
 

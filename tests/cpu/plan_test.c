@@ -16,7 +16,8 @@ static void assert_selection(const char *expected)
 START_TEST(the_isa_is_capped_by_the_environment_or_a_call)
 {
     const char *before = cvy_engine_info(device.engine)->selection;
-    char *given = strdup(getenv("CONVOY_MAX_CPU_ISA") ? getenv("CONVOY_MAX_CPU_ISA") : "all");
+    const char *variable = getenv("CONVOY_MAX_CPU_ISA");
+    char *given = strdup(variable ? variable : "all");
     cvy_engine_t *engine = NULL;
 
     setenv("CONVOY_MAX_CPU_ISA", "Generic", 1);
