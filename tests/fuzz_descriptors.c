@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { POST_OPS = 3, MAX_BYTES = 1 << 14, MAX_SCRATCHPAD = 1 << 24 };
+enum { POST_OPS = 3, MAX_BYTES = 1 << 14, MAX_SCRATCHPAD = 1 << 24, MAX_WORK = 1 << 22 };
 
 typedef struct {
     const uint8_t *data;
@@ -98,16 +98,22 @@ static void describe(input_t *input, request_t *request)
     }
 }
 
+static double elements(const cvy_md_t *md)
+{
+    double count = 1;
+
+    for (int d = 0; d < md->ndims; d++)
+        count *= (double)md->dims[d];
+    return count;
+}
+
 /* Exactly as large as the descriptor says, so that the sanitizer sees any step outside. */
 static int provide(cvy_memory_t *memory, cvy_md_t md, size_t limit)
 {
     const size_t bytes = cvy_md_size(&md);
-    size_t elements = 1;
 
-    for (int d = 0; d < md.ndims && bytes > 0; d++)
-        elements *= (size_t)md.dims[d];
     memory->md = md;
-    if (bytes > limit || elements > limit)
+    if (bytes > limit || (bytes > 0 && elements(&md) > (double)limit))
         return 0;
     memory->handle = bytes > 0 ? calloc(1, bytes) : NULL;
     return 1;
@@ -141,6 +147,9 @@ static void run(cvy_pd_t *pd, cvy_stream_t *stream, const cvy_attr_t *attr)
         md.layout = md.layout == CVY_ANY ? CVY_CHANNELS_LAST : md.layout;
         is_small &= provide(&operands[i], md, MAX_BYTES);
     }
+    /* Small tensors can still take 2^28 multiplications, which would pass for a hang. */
+    is_small &=
+        elements(&args.weights.md) * (elements(&args.src.md) + elements(&args.dst.md)) <= MAX_WORK;
     if (cvy_primitive_create(&primitive, pd) == CVY_SUCCESS && stream && is_small)
         cvy_primitive_execute(primitive, stream, &args);
     cvy_primitive_destroy(primitive);
