@@ -1,0 +1,174 @@
+/* Chooses the GEMM's form, passes and split. */
+#include "common/zero_points.h"
+#include "cpu/gemm.h"
+
+/* From sweeps on Zen 5 and Zen 3. */
+enum {
+    BOX_ROWS = 240,
+    PASS_DEPTH = 1152,   /* units over all of a pass's taps: 288 KB of the widest panel */
+    PASS_CHANNELS = 512, /* units: 384 KB of a box's inputs */
+    PASS_COLUMNS = 1024, /* whose sums are kept between passes */
+    MEMORY_STEPS = 48,   /* of a tile, that outlast a load from memory */
+    GROUPED_STEPS = 32,  /* of a tap over all panels, that repay the grouping of borders */
+    FOLD_DEPTH = 8,      /* units of a pixel, up to which a row of taps is taken as one */
+};
+
+/* Small int8 groups share a vector, as a block diagonal. Floating ones may not: zero times a
+ * neighbour's infinity is NaN. Nor can a block's sum of inputs serve a weights zero point. */
+static int most_groups_in_block(const cvy_pd_t *pd, const cvy_tensor_t *src)
+{
+    const cvy_problem_t *p = &pd->problem;
+
+    if (!is_int8(p->src.dtype) || p->weights_zero_point.dtype || src->group_channels != INT64_MAX)
+        return 1;
+    return (int)max64(1, pd_isa(pd)->kernels->lanes / max64(p->oc, div_up(p->ic, 4)));
+}
+
+static cvy_status_t choose_form(cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tensor_t *src)
+{
+    const cvy_problem_t *p = &pd->problem;
+    const cvy_isa_t *isa = pd_isa(pd);
+    cvy_form_t form = {.family = CVY_FORM_GEMM, .block_groups = most_groups_in_block(pd, src)};
+
+    if (p->weights.layout == CVY_PACKED &&
+        cvy_form_of(pd, p, &p->weights.packing).block_groups == 1)
+        form.block_groups = 1;
+    while (p->groups % form.block_groups)
+        form.block_groups--;
+    c->kernel = isa->kernels->gemm;
+    if (is_int8(p->src.dtype)) {
+        form.unit = isa->int8->unit;
+        c->kernel = p->src.dtype == CVY_U8 ? isa->int8->u8 : isa->int8->s8;
+    } else if (cvy_takes_dots(pd)) {
+        form.family = CVY_FORM_DOTS;
+        c->kernel = isa->kernels->dots;
+    } else if (p->src.dtype == CVY_BF16 && isa->gemm_bf16) {
+        form.unit = CVY_UNIT_BF16;
+        c->kernel = isa->gemm_bf16;
+    }
+    c->form = cvy_form(pd, p, form);
+    return cvy_pd_use_form(pd, &c->form);
+}
+
+/* A box should repay the listing of its rows, and keep its inputs in L2 for all the panels. */
+static int64_t box_rows(const cvy_problem_t *p, const cvy_gemm_plan_t *c, bool has_long_passes)
+{
+    const int64_t reduction = c->form.depth * tap_count(p);
+
+    if (c->folded && p->groups == 1 && reduction <= PASS_DEPTH / 4)
+        return 4 * BOX_ROWS;
+    return has_long_passes && c->form.depth >= PASS_CHANNELS / 4 && reduction >= 2 * PASS_CHANNELS
+               ? BOX_ROWS / 2
+               : BOX_ROWS;
+}
+
+static void choose_passes(const cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tensor_t *src)
+{
+    const cvy_problem_t *p = &pd->problem;
+    const cvy_axis_t *w = &p->axis[2];
+    const cvy_shape_t outputs = output_shape(p);
+    const int64_t depth = c->form.depth;
+    /* A narrow panel leaves room in L2 for a longer pass, unless a copy of the inputs grows with
+     * it. */
+    const bool has_room =
+        2 * c->form.width <= CVY_MAX_PANEL && cvy_tensor_holds(src, c->form.unit, c->form.ic);
+    const int64_t pass_depth = has_room ? 2 * PASS_DEPTH : PASS_DEPTH;
+
+    c->folded = !pd->nested && c->form.family == CVY_FORM_GEMM && depth <= FOLD_DEPTH &&
+                w->kernel > 1 && w->spacing == 1 && w->stride <= w->kernel &&
+                w->kernel * depth <= PASS_DEPTH;
+    c->box = cvy_shape_limit(&outputs, box_rows(p, c, has_room));
+    c->taps = cvy_shape_limit(&c->form.slices,
+                              c->folded ? min64(CVY_MAX_TAPS * w->kernel, PASS_DEPTH / depth)
+                                        : min64(CVY_MAX_TAPS, PASS_DEPTH / min64(depth, 32)));
+    c->depth = even_part(depth, min64(PASS_CHANNELS, pass_depth / shape_size(&c->taps)));
+    if (c->depth < depth)
+        c->depth = round_up(c->depth, CVY_MAX_LANES);
+    c->tile_rows = tile_rows(pd_isa(pd)->kernels->panel_vectors,
+                             (int)div_up(c->form.width, pd_isa(pd)->kernels->lanes));
+    c->groups_borders = c->form.family == CVY_FORM_GEMM && !c->folded && tap_count(p) > 1 &&
+                        c->box.axis[2] >= c->tile_rows &&
+                        depth * c->form.panels * c->form.blocks >= GROUPED_STEPS;
+    c->panels = c->form.panels;
+    /* A residual may be dst itself, which an earlier pass would overwrite. */
+    const bool one_pass = c->depth >= depth && shape_size(&c->taps) >= tap_count(p);
+
+    c->writes_dst = !c->needs_input_sums &&
+                    cvy_epilogue_fuses(p, c->form.oc, one_pass && c->form.family == CVY_FORM_GEMM);
+    if (!c->writes_dst && !one_pass) {
+        c->panels = min64(c->panels, PASS_COLUMNS / c->form.width);
+        c->panel_sums = shape_size(&c->box) * c->form.width * CVY_UNIT_BYTES;
+    }
+}
+
+/* Tiles go across a tensor's cache lines, which the processor does not foresee. */
+static void plan_prefetches(const cvy_problem_t *p, cvy_gemm_plan_t *c, const cvy_tensor_t *src)
+{
+    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
+    const int64_t rows = c->tile_rows * div_up(MEMORY_STEPS, c->depth * shape_size(&c->taps));
+
+    if (tensor_bytes(src, p->groups * p->ic) + tensor_bytes(&dst, p->groups * p->oc) <=
+        CVY_L3_BYTES)
+        return;
+    c->a_ahead = c->window.bytes ? 0 : rows * c->window.steps.output[3];
+    c->c_ahead = c->writes_dst ? rows * dst.pixel_step : 0;
+}
+
+static void plan_scratch(cvy_pd_t *pd, cvy_gemm_plan_t *c)
+{
+    const int64_t rows = shape_size(&c->box), sums = rows * c->form.width * CVY_UNIT_BYTES;
+    cvy_scratch_t *s = &c->scratch;
+
+    c->at.rows = scratch_add(s, rows * (int64_t)sizeof(cvy_row_t));
+    c->at.masks = scratch_add(s, (rows + 2) * (int64_t)sizeof(uint64_t));
+    c->at.window = scratch_add(s, c->window.bytes);
+    c->at.sums = scratch_add(s, c->writes_dst ? 0 : max64(sums, c->panels * c->panel_sums));
+    c->at.input_sums = scratch_add(s, c->needs_input_sums ? sums : 0);
+    if (pd->problem.src_zero_point.dtype) {
+        c->at.borders = scratch_add(s, cvy_borders_bytes(&c->box));
+        c->at.terms = scratch_add(s, rows * CVY_MAX_PANEL * CVY_UNIT_BYTES);
+    }
+    scratch_reserve(s, pd, &c->split);
+}
+
+cvy_status_t cvy_plan_gemm(cvy_pd_t *pd)
+{
+    const cvy_problem_t *p = &pd->problem;
+    cvy_gemm_plan_t *c = PD_CONFIG(cvy_gemm_plan_t, pd);
+
+    REQUIRE(pd, p->flow == CVY_FLOW_FORWARD, "not a forward convolution");
+
+    const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){0});
+
+    TRY(choose_form(pd, c, &src));
+    cvy_pd_use_zp_table(pd);
+    c->needs_input_sums = cvy_needs_input_sums(pd);
+
+    choose_passes(pd, c, &src);
+
+    const int64_t packed = unit_channels(c->form.unit), lanes = pd_isa(pd)->kernels->lanes;
+    const cvy_window_needs_t needs = {
+        .unit = c->form.unit,
+        .outputs = c->box,
+        .taps = c->taps,
+        .channels = min64(c->depth * packed, c->form.ic),
+        .copies = c->form.ic % packed != 0 ||
+                  (c->form.blocks > 1 && tap_count(p) > 1 && c->form.depth <= CVY_MAX_LANES),
+        .padded = c->folded,
+        .dense = c->folded};
+    const double reduction = (double)(tap_count(p) * c->form.depth);
+    const double vectors = (double)c->form.width / (double)lanes;
+
+    c->window = cvy_window_plan(&src, p->axis, &needs);
+    /* A task reads all its rows' inputs and its panels' weights, from beyond L2. */
+    c->split =
+        cvy_split(pd, pixel_count(p), c->form.blocks * c->form.panels,
+                  (cvy_cost_t){.cell = vectors * (reduction + 4) * CVY_MULTIPLY_CYCLES,
+                               .row = (double)c->form.depth / (double)lanes * CVY_FETCH_CYCLES,
+                               .shared_row = cvy_sharing_cycles(p),
+                               .column = vectors * reduction * CVY_FETCH_CYCLES});
+    plan_prefetches(p, c, &src);
+    plan_scratch(pd, c);
+    cvy_pd_describe(pd, "%s%s", pd_isa(pd)->name, c->form.family == CVY_FORM_DOTS ? ":dots" : "");
+    return CVY_SUCCESS;
+}
