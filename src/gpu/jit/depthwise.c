@@ -84,19 +84,21 @@ static double predict(const cvy_pd_t *pd, const void *config)
         pixels * spread * (double)p->axis[2].stride * r->load_spread +
         outputs * (blend(r->store, warp_bytes * r->store_byte) + spread * r->store_spread);
     const double mean_blocks = (double)count_items(p, c) / THREADS / units;
-    const double blocks = mean_blocks + r->tail * (ceil(mean_blocks) - mean_blocks);
+    const double blocks = fmax(1, mean_blocks + r->tail * (ceil(mean_blocks) - mean_blocks));
     const double together = fmin(ceil(mean_blocks), blocks_per_unit(p, c));
-    const double issue = instructions / r->issue_rate * (1 + r->warps / (together * THREADS / 32));
-    const double waits =
-        r->latency + loads * r->load_latency +
-        planes * (c.unrolls_rows ? 0 : (double)(p->axis[1].kernel - 1) * r->row_latency);
+    /* Few warps, and code beyond the instruction cache, leave a multiprocessor idle. */
+    const double issue = instructions / r->issue_rate *
+                         (1 + r->warps / (together * THREADS / 32) + r->code * instructions);
+    const double rows = c.unrolls_rows ? planes : planes * (double)p->axis[1].kernel;
+    const double waits = rows * r->latency + loads * r->load_latency + outputs * r->store_latency;
     const double bytes = (double)(pixel_count(p) * p->groups) * size *
                          (double)(1 + p->axis[1].stride * p->axis[2].stride);
+    const double memory =
+        bytes /
+        (bytes > (double)cvy_gpu_traits(pd->engine)->l2_bytes ? r->dram_rate : r->cached_rate);
 
-    return r->launch +
-           blend(hypot(blocks * hypot(issue, accesses) * THREADS / 32,
-                       ceil(mean_blocks / together) * (waits + r->serial * instructions)),
-                 bytes / r->dram_rate);
+    return r->launch + blend(blocks * hypot(issue, accesses) * THREADS / 32, memory) +
+           waits * (1 + r->later_waits * (blocks / together - 1));
 }
 
 static void offer(cvy_ranking_t *ranking, const cvy_pd_t *pd, config_t c)

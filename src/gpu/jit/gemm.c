@@ -202,8 +202,9 @@ cvy_status_t cvy_gemm_launch(const cvy_primitive_t *primitive, const cvy_exec_t 
 
     if (kernels->pixel_sums)
         TRY(cvy_gemm_launch_pixel_sums(pd, kernels->pixel_sums, exec, &sums));
-    if (pd->problem.src_zero_point.dtype || pd->problem.weights_zero_point.dtype) {
+    if (pd->problem.src_zero_point.dtype || pd->problem.weights_zero_point.dtype)
         cvy_gpu_add_buffer(launch, &exec->zp_table);
+    if (z->border_mask || pd->problem.weights_zero_point.dtype) {
         cvy_gpu_add_buffer(launch, &sums);
         cvy_gpu_add_param(launch, &z->borders, sizeof z->borders);
     }

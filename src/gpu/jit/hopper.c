@@ -17,7 +17,7 @@ static cvy_gemm_tile_t tile_of(const cvy_hopper_config_t *c)
                              .widened = c->stage_taps > 1,
                              .slices = 1,
                              .store_threads = 128,
-                             .store_channels = 64};
+                             .store_channels = c->store_channels};
 }
 
 static cvy_gpu_tensor_t src_tensor(const cvy_problem_t *p, const cvy_hopper_config_t *c)
@@ -147,6 +147,7 @@ static void define_config(cvy_text_t *source, const plan_t *plan)
         {"SPARSE_BORDERS", c->sparse_borders},
         {"EARLY_PIXELS", c->early_pixels},
         {"BY_CHANNEL", c->by_channel},
+        {"PADS_WITH_ZERO_POINT", c->pads_with_zero_point},
         {"SRC_RUN", c->src_run},
         {"DST_RUN", c->dst_run},
         {"SPLIT", c->split},

@@ -33,9 +33,11 @@ typedef struct {
     bool paired, resident, skips_padding, sparse_borders;
 
     /* These follow from the above and the problem. */
-    bool moves_registers; /* from the producers to the consumers */
-    bool lists_borders;   /* see kernels/hopper_borders.cl */
-    bool by_channel;      /* see kernels/hopper_gather.cl */
+    bool moves_registers;      /* from the producers to the consumers */
+    bool lists_borders;        /* see kernels/hopper_borders.cl */
+    bool by_channel;           /* see kernels/hopper_gather.cl */
+    bool pads_with_zero_point; /* likewise */
+    int store_channels;        /* of a block; fewer than 64 where no more exist */
     int span, own_pixels, early_pixels, batch_pixels, stages;
     int steps; /* of a tile, padding included */
     int blocks;
@@ -68,8 +70,8 @@ static inline int64_t cvy_hopper_upper_corner(const cvy_axis_t *axis, int64_t co
     return (count - 1) * axis->stride - axis->pad - (axis->in - 1);
 }
 
-/* Given a stage's taps, sets the width, the feed, the store short of CVY_STORE_BULK, by_channel and
- * the runs, which are 1 unless `with_runs`. */
+/* Given a stage's taps, sets the width, the feed, the store short of CVY_STORE_BULK and its
+ * channels, by_channel and the runs, which are 1 unless `with_runs`. */
 void cvy_hopper_suit_layouts(const cvy_problem_t *p, const cvy_gemm_t *gemm, bool with_runs,
                              cvy_hopper_config_t *c);
 

@@ -12,12 +12,13 @@ enum {
     MAX_STAGES = 16,
 
     MAX_STAGE_TAPS = 11,
-    BUFFER_BYTES = 8192,       /* of a transposing epilogue */
+    BUFFER_BYTES = 8192,       /* of an epilogue, without padding */
     MAX_HALO = 64,             /* positions */
     SPARSE_WIDTH = 100,        /* from which most runs of 32 pixels have no border */
     UNIT_RESERVE = 1024,       /* shared memory that the driver keeps for each block */
     PARTITION_REGISTERS = 512, /* for one lane of all warps on a quarter of a multiprocessor */
     MOVED_REGISTERS = 232,
+    MAX_GATHERED = 72, /* registers of loads under way; more are slower than two steps */
 };
 
 typedef struct {
@@ -61,7 +62,8 @@ static bool fit_registers(const search_t *s, cvy_hopper_config_t *c)
         needed += 12;
     if (is_int8(s->p->src.dtype))
         needed += c->store == CVY_STORE_STAGED ? 24 * c->group_blocks : c->lists_borders ? 24 : 12;
-    if (c->feed == CVY_FEED_GATHER && gathered_registers(s, c) + 48 > (double)limit)
+    if (c->feed == CVY_FEED_GATHER &&
+        gathered_registers(s, c) > (double)min64(MAX_GATHERED, limit - 48))
         return false;
     c->moves_registers =
         c->feed != CVY_FEED_GATHER && groups == 2 && c->blocks_per_unit == 1 && needed + 8 > limit;
@@ -110,7 +112,8 @@ static bool fit_shared_memory(const search_t *s, cvy_hopper_config_t *c)
     const int classes = cvy_gemm_class_count(&s->gemm->zero_points);
     const int border_table = c->lists_borders ? 272 + c->group_blocks * classes * 80 * 4 : 0;
     const int sums = c->split > 1 ? c->split * blocks * 64 * c->own_pixels * 4 : 0;
-    const int pixel = c->store == CVY_STORE_STAGED ? (64 + 4) * 4 : 64 * (int)s->load.dst_size;
+    const int pixel =
+        c->store == CVY_STORE_STAGED ? (c->store_channels + 4) * 4 : 64 * (int)s->load.dst_size;
 
     c->bytes.src_stage = (int)round_up(c->stage_rows * c->stage_chunks * c->span * 16, 1024);
     c->bytes.weights_stage = blocks * cvy_hopper_step_columns(c) * 1024;
@@ -146,6 +149,9 @@ static void offer(search_t *s, cvy_hopper_config_t c)
         c.span = (int)round_up(c.pixels + halo, c.paired ? 16 : 8);
     c.skips_padding =
         s->load.useful_steps < 0.95 && !c.resident && c.split == 1 && c.stage_rows == 1;
+    c.pads_with_zero_point = c.lists_borders && c.feed == CVY_FEED_GATHER && !c.by_channel &&
+                             !c.skips_padding && !s->p->src_zero_point.per_channel;
+    c.sparse_borders = c.pads_with_zero_point || (c.lists_borders && c.width >= SPARSE_WIDTH);
     if (fit_registers(s, &c) && fit_grid(s, &c) && fit_shared_memory(s, &c))
         cvy_ranking_offer(s->ranking, &c);
 }
@@ -170,7 +176,8 @@ static void vary_store(search_t *s, cvy_hopper_config_t c)
 {
     const int batch = BUFFER_BYTES / 64 / (int)s->load.dst_size;
 
-    c.batch_pixels = (int)min64(c.own_pixels, c.store == CVY_STORE_STAGED ? 32 : batch);
+    c.batch_pixels = (int)min64(
+        c.own_pixels, c.store == CVY_STORE_STAGED ? BUFFER_BYTES / 4 / c.store_channels : batch);
     vary_schedule(s, c);
 
     if (c.store == CVY_STORE_TRANSPOSED && s->even_dst && c.stage_taps == 1 && c.own_pixels >= 64) {
@@ -268,7 +275,6 @@ static void vary_taps(search_t *s, int taps)
                              .tap_shift = taps > 1 ? (int)halo / (taps - 1) : 0};
     cvy_hopper_suit_layouts(s->p, s->gemm, true, &c);
     c.lists_borders = c.store != CVY_STORE_STAGED && s->gemm->zero_points.border_mask;
-    c.sparse_borders = c.lists_borders && c.width >= SPARSE_WIDTH;
     vary_stage(s, c);
     /* Without runs, a kernel suits images of every size. */
     if (c.src_run * c.dst_run > 1) {

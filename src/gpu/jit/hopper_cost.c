@@ -91,8 +91,14 @@ static double predict_step(const cvy_hopper_load_t *load, const cvy_hopper_confi
                                            : r->gather_piece;
 
         fetch = blend(fetch, pieces * piece + chunks * r->gather_chunk);
-        serial = blend(serial, r->gather_latency +
-                                   (pieces + chunks) / c->producer_threads * r->gather_load);
+        const double gathering =
+            r->gather_latency + (pieces + chunks) / c->producer_threads * r->gather_load;
+
+        serial = blend(serial, gathering);
+        if (c->stages < s.steps * s.rounds)
+            serial = blend(serial, (gathering + weights * r->gather_weights +
+                                    multiply * s.together + (s.steps == 1) * r->gather_ring) /
+                                       fmax(1, c->stages - 1));
     } else {
         const double row = c->feed == CVY_FEED_ROWS ? r->copied_row : r->copied_window;
         const double copies = 1 + (c->resident ? 0 : cvy_hopper_tile_blocks(c) * c->stage_taps);
@@ -108,22 +114,26 @@ static double predict_step(const cvy_hopper_load_t *load, const cvy_hopper_confi
 static double predict_store(const cvy_pd_t *pd, const cvy_hopper_config_t *c, schedule_t s)
 {
     const cvy_hopper_rates_t *r = &cvy_gpu_rates.hopper;
+    const bool looks_up = c->lists_borders && !c->pads_with_zero_point;
     const double per_pixel[] = {
         [CVY_STORE_STAGED] =
-            pd->problem.dst.stride.channel == 1 ? r->store_staged : r->store_scattered,
+            (pd->problem.dst.stride.channel == 1 ? r->store_staged : r->store_scattered) *
+            (c->store_channels + 16) / 80,
         [CVY_STORE_TRANSPOSED] = r->store_transposed,
         [CVY_STORE_BULK] = r->store_bulk,
         [CVY_STORE_PLANES] = r->store_planes + r->store_run / c->dst_run,
     };
     const double pixel =
         per_pixel[c->store] * (is_int8(pd->problem.src.dtype) ? r->store_int8 : 1) +
-        (c->lists_borders ? r->store_border : 0);
+        (looks_up ? r->store_border : 0);
     const double crowding =
         1 + r->store_crowding * (cvy_hopper_consumer_groups(c) * s.together - 1);
 
-    return c->group_blocks *
-           (r->store_block + ceil((double)c->own_pixels / c->batch_pixels) * r->store_batch +
-            c->own_pixels * pixel * crowding);
+    return (r->tile + (looks_up ? r->tile_border : 0)) *
+               (1 + r->tile_crowding * (cvy_hopper_consumer_groups(c) * s.together - 1)) +
+           c->group_blocks *
+               (r->store_block + ceil((double)c->own_pixels / c->batch_pixels) * r->store_batch +
+                c->own_pixels * pixel * crowding);
 }
 
 /* Data that fit the L2 cache stay there from one launch to the next. */
@@ -135,7 +145,10 @@ static double predict_memory(const cvy_hopper_load_t *load, const cvy_hopper_con
     const double hits = 1 / (1 + excess * excess * excess);
 
     return bytes * (hits / r->cached_rate + (1 - hits) / r->dram_rate) +
-           (double)c->tiles * c->pixels / load->units * r->store_row;
+           (double)c->tiles * c->pixels / load->units *
+               (c->store == CVY_STORE_BULK ? r->bulk_row
+                                           : r->store_row * cvy_hopper_tile_blocks(c)) +
+           (double)c->tiles / load->units * r->tile_traffic;
 }
 
 double cvy_hopper_predict(const cvy_pd_t *pd, const void *config)
@@ -151,8 +164,7 @@ double cvy_hopper_predict(const cvy_pd_t *pd, const void *config)
         .together = fmin(ceil(c->blocks / count_slots(load, c, 1)), c->fitting_blocks),
         .waves = ceil(c->blocks / slots),
     };
-    const double loop = s.steps * predict_step(load, c, s),
-                 store = predict_store(pd, c, s) + r->tile;
+    const double loop = s.steps * predict_step(load, c, s), store = predict_store(pd, c, s);
     /* Another team or another block multiplies while this one stores. */
     const double round = c->teams > 1 || s.together > 1
                              ? blend(loop, (loop / s.together + store * r->team_overlap) / c->teams)

@@ -107,6 +107,9 @@ void cvy_hopper_suit_layouts(const cvy_problem_t *p, const cvy_gemm_t *gemm, boo
     c->width =
         grid_width(&p->axis[2], &gemm->form, c->stage_taps, (c->stage_taps - 1) * c->tap_shift);
     c->store = choose_store(p, gemm);
+    c->store_channels = c->store != CVY_STORE_STAGED || gemm->set_oc > 32 ? 64
+                        : gemm->set_oc > 16                               ? 32
+                                                                          : 16;
     c->src_run = c->dst_run = 1;
     if (with_runs && c->store == CVY_STORE_PLANES)
         c->dst_run = pixel_run(p, &p->dst, widened, MAX_DST_RUN);

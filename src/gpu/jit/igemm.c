@@ -94,9 +94,12 @@ static double predict(const cvy_pd_t *pd, const void *config)
         blend((s.channels + s.pixels) * c->stage_chunks * 16 / r->load_rate, pieces * r->piece);
     /* Few warps cannot keep the multiprocessor busy. */
     const double idling = 1 + r->warps / (together * thread_count(s) / 32);
-    const double busy = blend(
-        (products + r->fragment * fragment_loads + pieces * r->piece_issue + r->step) * idling,
-        loads);
+    /* A long unrolled loop outgrows the instruction cache. */
+    const double code = plan->mma ? 0 : chunk_products / thread_count(s) * r->code;
+    const double busy =
+        blend((products + r->fragment * fragment_loads + pieces * r->piece_issue + r->step) *
+                  (idling + code),
+              loads);
     const double exposed = r->latency / (held_registers(p, plan, c) ? 1 : c->stages - 1);
     const double step = blend(busy + r->barrier / together, exposed / together);
     const double store = s.channels * s.pixels * (r->store + s.slices * r->store_slice);

@@ -7,29 +7,32 @@
 
 typedef struct {
     double launch, exposed_prologue, stage_prologue, latency, cluster;
-    double product, shared_rate, wgmma, step, pair_step, tile, ring_latency;
+    double product, shared_rate, wgmma, step, pair_step, tile, tile_border, tile_crowding;
+    double ring_latency;
     double unit_rate, l2_rate, dram_rate, cached_rate, cache_share, copied_row, copied_window;
     double copy;
     double gather_latency, gather_load, gather_piece, gather_by_channel, gather_run, gather_chunk;
+    double gather_weights, gather_ring;
     double store_block, store_batch, store_staged, store_scattered, store_transposed, store_bulk;
-    double store_planes, store_run, store_int8, store_border, store_crowding, store_row;
-    double team_overlap;
+    double store_planes, store_run, store_int8, store_border, store_crowding, store_row, bulk_row;
+    double tile_traffic, team_overlap;
     double split, split_byte, split_rank;
 } cvy_hopper_rates_t;
 
 typedef struct {
     double launch, latency, load_rate, piece, piece_issue, barrier, step, mma_products;
-    double fma_products, fragment, warps, store, store_slice, block, dram_rate;
+    double fma_products, fragment, warps, code, store, store_slice, block, dram_rate;
 } cvy_igemm_rates_t;
 
 typedef struct {
-    double launch, latency, row_latency, load_latency, issue_rate, warps, thread, access, output;
-    double decode, serial, load, load_byte, load_spread, store, store_byte, store_spread;
-    double dram_rate, tail;
+    double launch, latency, load_latency, store_latency, later_waits, issue_rate, warps, code;
+    double thread, access, output, decode, load, load_byte, load_spread, store, store_byte;
+    double store_spread, dram_rate, cached_rate, tail;
 } cvy_depthwise_rates_t;
 
 typedef struct {
-    double launch, block, dram_rate, store_part, store_whole, sum_launch, sum_part, sum_whole;
+    double launch, block, dram_rate, store_part, store_whole, sum_launch, sum_depth, sum_part;
+    double sum_whole;
     double wgmma_products, shared_rate, copy_rate, hopper_step;
     double gemm_step, piece, load_rate, load_latency;
 } cvy_gradient_rates_t;

@@ -76,7 +76,7 @@ double cvy_gpu_predict_tiling(const cvy_pd_t *pd, const cvy_gpu_tiling_t *t, dou
         (double)weight_count(p) * ((double)t->splits * r->sum_part + r->sum_whole) / units;
 
     return r->launch + blend(loop, streaming) + rounds * r->block + stores +
-           (t->splits > 1 ? r->sum_launch + sums : 0);
+           (t->splits > 1 ? r->sum_launch + r->sum_depth * log2((double)t->splits) + sums : 0);
 }
 
 void cvy_gpu_offer_splits(cvy_ranking_t *ranking, const cvy_pd_t *pd, const void *config,

@@ -58,13 +58,17 @@ typedef struct {
     Vector piece[PIECES];
 } Gathered;
 
-DEVICE Gathered gather_chunk(const Gemm *g, Window window, Column k, bool wanted)
+/* Every byte of the padding is `padding`. */
+DEVICE Gathered gather_chunk(const Gemm *g, Window window, Column k, bool wanted, u32 padding)
 {
     Gathered chunk;
     UNROLL
     for (int i = 0; i < PIECES; i++) {
         GLOBAL const char *at;
         chunk.piece[i] = zero_vector();
+        UNROLL
+        for (int j = 0; j * 4 < PIECE_BYTES; j++)
+            chunk.piece[i].word[j] = padding * (0x01010101u >> 8 * (4 - min(PIECE_BYTES, 4)));
         if (locate_piece(g, window, k, i, &at) & wanted)
             chunk.piece[i] = load_vector(PIECE_BYTES, at);
     }

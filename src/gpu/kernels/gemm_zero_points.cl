@@ -22,11 +22,17 @@ typedef struct {
     Borders borders;
 } ZeroPoints;
 
-#if HAS_SRC_ZERO_POINT || HAS_WEIGHTS_ZERO_POINT
+/* A launch takes longer for each parameter. */
+#if BORDERS || HAS_WEIGHTS_ZERO_POINT
 #define ZERO_POINT_PARAMS BUFFER(zp_table), BUFFER(pixel_sums), const Borders borders,
 #define OPEN_ZERO_POINTS(z)                                                                        \
     const ZeroPoints zero_points = {(GLOBAL const u32 *)ADDRESS(zp_table),                         \
                                     (GLOBAL const u32 *)ADDRESS(pixel_sums), borders};             \
+    const ZeroPoints *const z = &zero_points
+#elif HAS_SRC_ZERO_POINT
+#define ZERO_POINT_PARAMS BUFFER(zp_table),
+#define OPEN_ZERO_POINTS(z)                                                                        \
+    const ZeroPoints zero_points = {(GLOBAL const u32 *)ADDRESS(zp_table)};                        \
     const ZeroPoints *const z = &zero_points
 #else
 #define ZERO_POINT_PARAMS

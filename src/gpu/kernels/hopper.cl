@@ -135,9 +135,10 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
 #if CLASSES
         BorderTable *borders = (BorderTable *)(shared.memory + BORDERS_AT / 16) + group;
         Corners corners;
-        EarlyShares early;
+        EarlyShares early = {};
 
-        list_classes(g, z, borders, position, thread);
+        if (!PADS_WITH_ZERO_POINT)
+            list_classes(g, z, borders, position, thread);
 #endif
         if (opens) {
             if (turn < TEAMS)
@@ -146,12 +147,18 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
             UNROLL
             for (int i = 0; i < GROUP_BLOCKS; i++)
                 blocks[i] = open_block(g, e, z, tile.set, channel + 64 * i, thread);
+        }
 #if CLASSES
+        const bool has_borders = !pads_with_zero_point(blocks[0].share_factor);
+
+        if (PADS_WITH_ZERO_POINT && has_borders)
+            list_classes(g, z, borders, position, thread);
+        if (opens && has_borders) {
             fetch_corners(g, z, tile.set, channel, thread, &corners);
             if (!LISTS_LATE)
                 list_shares(&corners, blocks[0].share_factor, borders, thread);
-#endif
         }
+#endif
 
         if (TEAMS > 1 && turn > 0)
             sync_threads(TURN_BARRIER(team), CONSUMER_THREADS);
@@ -176,8 +183,10 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
         if (TEAMS > 1 && index + TILE_STEP < g->tile_count)
             signal_threads(TURN_BARRIER(1 - team), CONSUMER_THREADS);
 #if CLASSES
-        sync_threads(out.barrier, 128);
-        look_up_early(borders, thread, &early);
+        if (has_borders) {
+            sync_threads(out.barrier, 128);
+            look_up_early(borders, thread, &early);
+        }
 #endif
         UNROLL
         for (int i = 0; i < GROUP_BLOCKS; i++)
@@ -243,7 +252,8 @@ hopper(const __grid_constant__ TensorMap src_map, const __grid_constant__ Tensor
     if (group >= CONSUMER_THREADS / 128) {
         if (MOVES_REGISTERS)
             SHRINK_REGISTERS(40);
-        produce(&g, shared, &src_map, ADDRESS(src), ADDRESS(weights), THREAD_ID - CONSUMER_THREADS);
+        produce(&g, e, shared, &src_map, ADDRESS(src), ADDRESS(weights),
+                THREAD_ID - CONSUMER_THREADS);
     } else {
         if (MOVES_REGISTERS)
             GROW_REGISTERS(232);

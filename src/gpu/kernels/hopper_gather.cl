@@ -65,7 +65,8 @@ DEVICE void load_by_channel(const Gemm *g, const char *src, Window window, Curso
     }
 }
 
-DEVICE void load_run(const Gemm *g, const char *src, Window window, Cursor k, u32 thread, Run *run)
+DEVICE void load_run(const Gemm *g, const char *src, Window window, Cursor k, u32 thread,
+                     u32 padding, Run *run)
 {
     if (BY_CHANNEL) {
         load_by_channel(g, src, window, k, thread, run);
@@ -74,8 +75,8 @@ DEVICE void load_run(const Gemm *g, const char *src, Window window, Cursor k, u3
     run->mask = ~0u;
     UNROLL
     for (int i = 0; i < THREAD_PLANES; i++)
-        run->chunks[i] =
-            gather_chunk(g, window, column_of(k, plane_of(thread, i)), has_plane(thread, i));
+        run->chunks[i] = gather_chunk(g, window, column_of(k, plane_of(thread, i)),
+                                      has_plane(thread, i), padding);
 }
 
 /* The chunk of one pixel, from pieces that each hold SRC_RUN pixels of 16 bits. */
@@ -112,10 +113,11 @@ DEVICE void put_run(const Run *run, uint4 *stage, u32 position, u32 thread)
     }
 }
 
-DEVICE void produce(const Gemm *g, Shared shared, const TensorMap *src_map, const char *src,
-                    const char *weights, u32 thread)
+DEVICE void produce(const Gemm *g, const Epilogue *e, Shared shared, const TensorMap *src_map,
+                    const char *src, const char *weights, u32 thread)
 {
     Ring ring = {0, 1};
+    u32 padding = 0;
 
     for (int index = FIRST_TILE; index < g->tile_count; index += TILE_STEP) {
         const Tile tile = tile_at(g, index);
@@ -126,8 +128,11 @@ DEVICE void produce(const Gemm *g, Shared shared, const TensorMap *src_map, cons
         UNROLL
         for (int i = 0; i < THREAD_RUNS; i++)
             windows[i] = open_window(g, src, tile.set, tile.position + run_position(thread, i));
-        if (index == FIRST_TILE)
+        if (index == FIRST_TILE) {
             await_previous_launch();
+            if (pads_with_zero_point(share_factor(e)))
+                padding = share_factor(e) & 0xffu;
+        }
 
         NO_UNROLL
         for (int step = 0; step < steps.count;
@@ -144,7 +149,7 @@ DEVICE void produce(const Gemm *g, Shared shared, const TensorMap *src_map, cons
             }
             UNROLL
             for (int i = 0; i < THREAD_RUNS; i++)
-                load_run(g, src, windows[i], k, thread, &runs[i]);
+                load_run(g, src, windows[i], k, thread, padding, &runs[i]);
             UNROLL
             for (int i = 0; i < THREAD_RUNS; i++)
                 put_run(&runs[i], shared.memory + src_stage_at(ring) / 16, run_position(thread, i),

@@ -99,6 +99,13 @@ DEVICE Steps steps_of(const Gemm *g, Tile tile)
     return steps;
 }
 
+/* A zero point in the range of src's type can be what gatherers pad with, which leaves no borders.
+ */
+DEVICE bool pads_with_zero_point(u32 zero_point)
+{
+    return PADS_WITH_ZERO_POINT && (int)zero_point == bits_to_int(SRC_TYPE, zero_point);
+}
+
 /* A block takes every (BLOCK_COUNT / SPLIT)-th tile. */
 #define FIRST_TILE ((int)((u32)BLOCK_ID / SPLIT))
 #define TILE_STEP ((int)((u32)BLOCK_COUNT / SPLIT))

@@ -60,8 +60,8 @@ DEVICE void copy_weights(const Gemm *g, const char *weights, Tile tile, Cursor k
 /* A stage is src[position][chunk], swizzled. Paired blocks each fetch half of it for both. */
 #define ROW_BYTES (STAGE_CHUNKS * 16)
 
-DEVICE void produce(const Gemm *g, Shared shared, const TensorMap *src_map, const char *src,
-                    const char *weights, u32 thread)
+DEVICE void produce(const Gemm *g, const Epilogue *e, Shared shared, const TensorMap *src_map,
+                    const char *src, const char *weights, u32 thread)
 {
     const int first_position = PAIRED ? BLOCK_ID % 2 * (SPAN / 2) : 0;
     Ring ring = {0, 1};

@@ -32,9 +32,11 @@ DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, 
         const int pixels = min(BATCH_PIXELS, OWN_PIXELS - first);
         u32 *staged = (u32 *)next_buffer(out);
         UNROLL
-        for (int pixel = 0; pixel < pixels; pixel += 8)
-            stage_fragment(staged, out->thread / 32 * 16, pixel, out->thread % 32,
-                           acc + (first + pixel) / 2);
+        for (int pixel = 0; pixel < pixels; pixel += 8) {
+            if (STORE_CHANNELS == 64 || out->thread / 32 * 16 < STORE_CHANNELS)
+                stage_fragment(staged, out->thread / 32 * 16, pixel, out->thread % 32,
+                               acc + (first + pixel) / 2);
+        }
         sync_threads(out->barrier, 128);
         write_staged(g, e, w, out->dst, staged, position + first, pixels);
     }

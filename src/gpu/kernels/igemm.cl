@@ -94,7 +94,7 @@ DEVICE void start_loads(Loader *l, const Gemm *g, int step, LOCAL uint4 *stage)
     for (int i = 0; i < SRC_ITEMS; i++) {
         const int chunk = step * STAGE_CHUNKS + item_chunk(l->thread, i);
         if (!SRC_ASYNC)
-            l->held_src[i] = gather_chunk(g, l->windows[i], column_at(chunk), in_row(chunk));
+            l->held_src[i] = gather_chunk(g, l->windows[i], column_at(chunk), in_row(chunk), 0);
         UNROLL
         for (int piece = 0; SRC_ASYNC && piece < PIECES; piece++) {
             GLOBAL const char *at;
