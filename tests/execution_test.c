@@ -188,7 +188,7 @@ START_TEST(an_empty_batch_needs_no_buffers)
 START_TEST(an_empty_batch_has_gradients_of_zero)
 {
     static const double zeros[4 * 3 * 3 * 3];
-    layer_t layer = square_layer(0, 3, 4, 4, 3);
+    layer_t layer = square_layer(0, 3, 4, 1 << 20, 3); /* too many pixels to walk through */
     result_t found = {0};
     prepared_t run;
 

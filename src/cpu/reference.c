@@ -261,7 +261,7 @@ static double weight_gradient(const job_t *job, point_t in, point_t out, const i
 
         outputs[axis] = multiples_within(low, low + a->in, a->stride, a->out);
     }
-    for (bool inside = first_in_box(out.at, outputs); inside;
+    for (bool inside = p->batch > 0 && first_in_box(out.at, outputs); inside;
          inside = next_in_box(out.at, outputs)) {
         for (int axis = 0; axis < 3; axis++) {
             const cvy_axis_t *a = &p->axis[axis];
