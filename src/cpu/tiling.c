@@ -26,7 +26,7 @@ static void tile(cvy_tiling_t *t, const cvy_problem_t *p)
         const cvy_axis_t *a = &p->axis[i];
         const int taps = t->form.slicing[i].taps;
         const int outputs = taps > 1 && taps < CVY_POINTS ? CVY_POINTS + 1 - taps : 1;
-        const int64_t step = taps > 1 ? a->spacing / gcd64(a->stride, a->spacing) : 1;
+        const int64_t step = taps > 1 ? max64(a->spacing / gcd64(a->stride, a->spacing), 1) : 1;
         const int64_t cell = outputs * step;
 
         t->axis[i].outputs = outputs;
