@@ -49,6 +49,13 @@ static inline cvy_range_t taps_inside(const cvy_axis_t *a, int64_t o)
     return range_inside(o * a->stride - a->pad, a->spacing, a->kernel, a->in);
 }
 
+/* The inputs of a dense transposed convolution whose kernels cover some of `outputs`. */
+static inline cvy_range_t inputs_reaching(const cvy_axis_t *a, cvy_range_t outputs)
+{
+    return range_inside(a->kernel - 1 - a->pad - outputs.first, a->stride, a->in,
+                        outputs.count + a->kernel - 1);
+}
+
 enum { CVY_BOX_AXES = 4 }; /* the batch, then D, H and W */
 
 typedef struct {

@@ -15,6 +15,7 @@ enum {
     CVY_MAX_TAPS = 64,    /* of one GEMM, which has a mask of them for each row */
     CVY_MAX_DEPTH = 2048, /* of a GEMM in which some row lacks a tap */
     CVY_MAX_LANEWISE_TAPS = 1024,
+    CVY_MAX_UPSAMPLING_TAPS = 5,
     CVY_POINTS = 6, /* of a Winograd transform along one axis */
 };
 
@@ -140,7 +141,10 @@ typedef struct {
     int64_t groups;
     int ic, oc, block_groups;
     cvy_unit_t unit;
-    bool gradient;                      /* adds to the weights the products of src and dst */
+    bool gradient; /* adds to the weights the products of src and dst */
+    /* Depthwise and dense, with stride 2 and up to CVY_MAX_UPSAMPLING_TAPS along W. src is then
+     * where the first image's first input would be, and the steps are between inputs. */
+    bool transposed;
     bool prefetches;                    /* the next row of src and dst */
     const int32_t *weights_zero_points; /* per output channel, for CVY_UNIT_S32 */
     cvy_fused_t fused;

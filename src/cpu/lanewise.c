@@ -1,5 +1,5 @@
-/* Forward depthwise and small groups, with whole groups in each vector. int8 is widened to s32 less
- * its zero point on the way into the window, so it needs no correction. */
+/* Depthwise and small groups, forward or upsampling, with whole groups in each vector. int8 is
+ * widened to s32 less its zero point on the way into the window, so it needs no correction. */
 #include "cpu/lanewise.h"
 
 #include "cpu/epilogue.h"
@@ -28,6 +28,54 @@ typedef struct {
     cvy_tensor_t src;
     cvy_epilogue_t epilogue;
 } job_t;
+
+/* A transposed convolution's window is a plain box of inputs: that of a kernel of one tap. */
+static void pointwise_axes(const cvy_problem_t *p, cvy_axis_t axis[3])
+{
+    for (int i = 0; i < 3; i++)
+        axis[i] = (cvy_axis_t){
+            .in = p->axis[i].in, .out = p->axis[i].in, .kernel = 1, .stride = 1, .spacing = 1};
+}
+
+static cvy_window_t plan_window(const cvy_problem_t *p, const cvy_tensor_t *src,
+                                cvy_window_needs_t needs)
+{
+    cvy_axis_t axis[3];
+
+    if (p->flow != CVY_FLOW_TRANSPOSED)
+        return cvy_window_plan(src, p->axis, &needs);
+    pointwise_axes(p, axis);
+    for (int i = 0; i < 3; i++) {
+        needs.outputs.axis[i + 1] =
+            min64(axis[i].in,
+                  div_up(needs.outputs.axis[i + 1] + p->axis[i].kernel - 1, p->axis[i].stride));
+        needs.taps.axis[i + 1] = 1;
+    }
+    return cvy_window_plan(src, axis, &needs);
+}
+
+/* Returns what cvy_lanewise_t wants as src. */
+static const char *open_window(const cvy_problem_t *p, const cvy_window_t *window, cvy_view_t view)
+{
+    static const cvy_box_t one_tap = {{{0, 1}, {0, 1}, {0, 1}, {0, 1}}};
+    cvy_box_t inputs = *view.outputs;
+    cvy_axis_t axis[3];
+    int64_t corner = 0;
+
+    if (p->flow != CVY_FLOW_TRANSPOSED)
+        return cvy_window_open(window, &view);
+    pointwise_axes(p, axis);
+    for (int i = 1; i < CVY_BOX_AXES; i++) {
+        const cvy_range_t reaching = inputs_reaching(&p->axis[i - 1], inputs.axis[i]);
+
+        inputs.axis[i] = reaching.count ? reaching : (cvy_range_t){0, 1};
+        corner += inputs.axis[i].first * window->steps.output[i];
+    }
+    view.axis = axis;
+    view.outputs = &inputs;
+    view.taps = &one_tap;
+    return cvy_window_open(window, &view) - corner;
+}
 
 cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
 {
@@ -73,7 +121,7 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
     needs.channels = min64(plan->chunk * plan->form.block_groups, p->groups) * p->ic;
     do {
         needs.outputs = plan->box = cvy_shape_limit(&outputs, pixels);
-        plan->window = cvy_window_plan(&src, p->axis, &needs);
+        plan->window = plan_window(p, &src, needs);
         pixels /= 2;
     } while (plan->window.bytes > (pixels >= FEW_PIXELS ? WINDOW_BYTES : MAX_WINDOW_BYTES) &&
              pixels > 0);
@@ -97,11 +145,12 @@ cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *
 
     return (cvy_lanewise_t){.box = box,
                             .axis = p->axis,
-                            .src = cvy_window_open(&plan->window, &view),
+                            .src = open_window(p, &plan->window, view),
                             .src_steps = &plan->window.steps,
                             .groups = groups.count,
                             .unit = plan->form.unit,
                             .gradient = p->flow == CVY_FLOW_WEIGHTS,
+                            .transposed = p->flow == CVY_FLOW_TRANSPOSED,
                             .prefetches = plan->prefetches,
                             .ic = (int)p->ic,
                             .oc = (int)p->oc,
@@ -177,13 +226,24 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     return CVY_SUCCESS;
 }
 
+/* As stride phases, these would read src and sweep dst four times for a tap or two each. */
+static bool upsamples(const cvy_problem_t *p)
+{
+    const cvy_axis_t *w = &p->axis[2];
+
+    return p->flow == CVY_FLOW_TRANSPOSED && p->ic == 1 && p->oc == 1 && !is_int8(p->src.dtype) &&
+           w->stride == 2 && w->kernel > 2 && w->kernel <= CVY_MAX_UPSAMPLING_TAPS &&
+           p->axis[0].spacing == 1 && p->axis[1].spacing == 1 && w->spacing == 1;
+}
+
 static cvy_status_t init(cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
     config_t *c = PD_CONFIG(config_t, pd);
     const cvy_form_t *form = &c->plan.form;
 
-    REQUIRE(pd, p->flow == CVY_FLOW_FORWARD, "not a forward convolution");
+    REQUIRE(pd, p->flow == CVY_FLOW_FORWARD || upsamples(p),
+            "neither a forward convolution nor a depthwise upsampling by 2");
     REQUIRE(pd, !is_int8(p->src.dtype) || p->ic < 4, "int8 dot products are faster");
     TRY(cvy_lanewise_plan(pd, &c->plan));
     TRY(cvy_pd_use_form(pd, form));

@@ -6,14 +6,14 @@
 
 #include "cpu/kernels/multiply.h"
 
-enum { STRIP = 8, WIDEST = 7 };
+enum { STRIP = 8, WIDEST = 7, UPSAMPLES = 0 };
 
 /* What a kernel is compiled for. Width 1 takes any kernel and stride, tap by tap. */
 typedef struct {
     cvy_dtype_t type;
     bool permutes;
-    int width, stride;
-    bool gradient; /* the strip holds dst, and the weights are the sums */
+    int width, stride; /* or UPSAMPLES, for a transposed stride of 2 */
+    bool gradient;     /* the strip holds dst, and the weights are the sums */
 } variant_t;
 
 /* A row of taps, or with width 1 a tap, that is inside the input along D and H. */
@@ -26,7 +26,8 @@ typedef struct {
     const char *src;
     char *dst;
     int outputs;
-    int64_t step; /* between columns */
+    bool lacks_first; /* of them, when upsampling */
+    int64_t step;     /* between columns */
     int64_t block_bytes;
     vu first_inputs;
     const line_t *lines_end;
@@ -66,6 +67,27 @@ INLINE void multiply_line(sum_t *sums, const vu *factors, variant_t v, const cha
     }
 }
 
+/* Input i + (width - 1) / 2 adds tap t to output 2i + t. */
+INLINE void upsample_line(sum_t *sums, const vu *taps, int width, const char *src, int64_t step,
+                          int n, uint32_t inside)
+{
+    UNROLL
+    for (int i = 0; i < STRIP / 2 + (width - 1) / 2; i++, src += step) {
+        if (__builtin_expect((inside & 1U << i) == 0, 0))
+            continue;
+
+        const vu x = vu_load(src, n);
+
+        UNROLL
+        for (int t = 0; t < width; t++) {
+            const int o = 2 * (i - (width - 1) / 2) + t;
+
+            if (o >= 0 && o < STRIP)
+                multiply_add(&sums[o], x, taps[t], CVY_F32);
+        }
+    }
+}
+
 INLINE void prefetch_strip(const char *first, int64_t step, int count)
 {
     UNROLL
@@ -74,14 +96,21 @@ INLINE void prefetch_strip(const char *first, int64_t step, int count)
 }
 
 /* What the strip below this one will be the first to touch. */
-INLINE void prefetch_below(const cvy_lanewise_t *job, const char *src, const char *dst, int stride)
+INLINE void prefetch_below(const cvy_lanewise_t *job, const strip_t *strip, const char *src,
+                           const char *dst, int stride)
 {
     const cvy_steps_t *steps = job->src_steps;
 
-    src += (job->axis[1].kernel - 1) * steps->tap[1] + job->axis[2].kernel / 2 * steps->tap[2] +
-           steps->output[2];
-    for (int i = 0; i < stride; i++)
-        prefetch_strip(src - i * steps->tap[1], steps->output[3] / stride, STRIP * stride);
+    if (stride == UPSAMPLES) {
+        prefetch_strip(src + (strip->lines_end > strip->lines ? strip->lines_end[-1].src : 0) +
+                           steps->output[2] + strip->step,
+                       strip->step, STRIP / 2);
+    } else {
+        src += (job->axis[1].kernel - 1) * steps->tap[1] + job->axis[2].kernel / 2 * steps->tap[2] +
+               steps->output[2];
+        for (int i = 0; i < stride; i++)
+            prefetch_strip(src - i * steps->tap[1], steps->output[3] / stride, STRIP * stride);
+    }
     prefetch_strip(dst + job->dst_steps[2], job->dst_steps[3], STRIP);
 }
 
@@ -110,8 +139,12 @@ INLINE void forward_block(const cvy_lanewise_t *job, const strip_t *strip, block
             UNROLL
             for (int t = 0; t < v.width; t++)
                 taps[t] = vu_load(w + t * b.ic * VECTOR_BYTES, LANES) - zero_points;
-            multiply_line(sums, taps, v, b.src + line->src, strip->step, b.inputs,
-                          strip->inside[line->kw], strip->first_inputs + c);
+            if (v.stride == UPSAMPLES)
+                upsample_line(sums, taps, v.width, b.src + line->src, strip->step, b.inputs,
+                              strip->inside[0]);
+            else
+                multiply_line(sums, taps, v, b.src + line->src, strip->step, b.inputs,
+                              strip->inside[line->kw], strip->first_inputs + c);
         }
     }
     clamp_sums(sums, STRIP, &job->fused, v.type);
@@ -121,7 +154,7 @@ INLINE void forward_block(const cvy_lanewise_t *job, const strip_t *strip, block
 
     UNROLL
     for (int o = 0; o < STRIP; o++, b.dst += dst_step)
-        if (o < outputs)
+        if (o < outputs && !(v.stride == UPSAMPLES && o == 0 && strip->lacks_first))
             vu_store(b.dst, sum_units(&sums[o], v.type), b.outputs);
 }
 
@@ -176,7 +209,7 @@ INLINE void lanewise_strip(const cvy_lanewise_t *job, const strip_t *strip, vari
                                .outputs = groups * oc};
 
         if (job->prefetches && g * ic % CVY_MAX_LANES < block_groups * ic) /* once a cache line */
-            prefetch_below(job, block.src, block.dst, v.stride);
+            prefetch_below(job, strip, block.src, block.dst, v.stride);
         WITH_LANES((int)min64(block.inputs, block.outputs), run_block, job, strip, block, v);
     }
 }
@@ -253,34 +286,102 @@ INLINE void find_columns(strip_t *strip, const cvy_axis_t *a, const strip_kernel
         strip->inside[kw] = bits_inside(start + kw * a->spacing, a->stride, strip->outputs, a->in);
 }
 
-static void lanewise(const cvy_lanewise_t *job)
+static void upsample_strip(const cvy_lanewise_t *job, const strip_t *strip)
+{
+    switch (job->axis[2].kernel) {
+    case 3: lanewise_strip(job, strip, (variant_t){CVY_F32, false, 3, UPSAMPLES, false}); break;
+    case 4: lanewise_strip(job, strip, (variant_t){CVY_F32, false, 4, UPSAMPLES, false}); break;
+    default:
+        lanewise_strip(job, strip,
+                       (variant_t){CVY_F32, false, CVY_MAX_UPSAMPLING_TAPS, UPSAMPLES, false});
+    }
+}
+
+/* Those that reach the outputs at depth d and height h. */
+static void list_transposed_lines(strip_t *strip, const cvy_lanewise_t *job, int64_t d, int64_t h)
+{
+    const cvy_axis_t *axis = job->axis;
+    const cvy_range_t planes = inputs_reaching(&axis[0], (cvy_range_t){d, 1}),
+                      rows = inputs_reaching(&axis[1], (cvy_range_t){h, 1});
+    line_t *line = strip->lines;
+
+    for (int64_t i = planes.first; i < range_end(planes); i++) {
+        for (int64_t j = rows.first; j < range_end(rows); j++) {
+            const int64_t kd = d + axis[0].pad - i * axis[0].stride,
+                          kh = h + axis[1].pad - j * axis[1].stride;
+
+            *line++ =
+                (line_t){i * job->src_steps->output[1] + j * job->src_steps->output[2],
+                         (int32_t)((kd * axis[1].kernel + kh) * axis[2].kernel * VECTOR_BYTES), 0};
+        }
+    }
+    strip->lines_end = line;
+}
+
+/* A strip starts at an output that takes the first tap, and so may start one before the box. */
+static void lanewise_transposed(const cvy_lanewise_t *job, strip_t *strip)
+{
+    const cvy_box_t *box = job->box;
+    const cvy_axis_t *a = &job->axis[2];
+    const int before = (int)(a->kernel - 1) / 2;
+    int64_t at[CVY_BOX_AXES] = {0};
+
+    strip->step = job->src_steps->output[3];
+    do {
+        list_transposed_lines(strip, job, box->axis[1].first + at[1], box->axis[2].first + at[2]);
+        for (int64_t w = -((box->axis[3].first + a->pad) & 1); w < box->axis[3].count; w += STRIP) {
+            const int64_t input = (box->axis[3].first + w + a->pad) / 2 - before;
+
+            strip->outputs = (int)min64(STRIP, box->axis[3].count - w);
+            strip->lacks_first = w < 0;
+            strip->inside[0] = bits_inside(input, 1, (strip->outputs + 1) / 2 + before, a->in);
+            strip->src = job->src + at[0] * job->src_steps->output[0] + input * strip->step;
+            strip->dst = job->dst + offset_at(at, job->dst_steps) + w * job->dst_steps[3];
+            upsample_strip(job, strip);
+        }
+    } while (box_step(box, at, 2));
+}
+
+static void lanewise_forward(const cvy_lanewise_t *job, strip_t *strip)
 {
     const strip_kernel_t *k = choose_strip_kernel(job);
     const cvy_box_t *box = job->box;
     const cvy_axis_t *axis = job->axis;
     int64_t at[CVY_BOX_AXES] = {0};
     cvy_range_t listed[2] = {{-1, 0}};
-    strip_t strip;
 
-    strip.step = k->width > 1 ? job->src_steps->tap[2] : job->src_steps->output[3];
-    strip.block_bytes = axis[0].kernel * axis[1].kernel * axis[2].kernel * job->ic * VECTOR_BYTES;
-    strip.first_inputs = k->permutes ? first_inputs(job) : vu_set(0);
+    strip->step = k->width > 1 ? job->src_steps->tap[2] : job->src_steps->output[3];
+    if (k->permutes)
+        strip->first_inputs = first_inputs(job);
     do {
         const cvy_range_t taps[] = {taps_inside(&axis[0], box->axis[1].first + at[1]),
                                     taps_inside(&axis[1], box->axis[2].first + at[2])};
 
         if (memcmp(taps, listed, sizeof taps) != 0)
-            list_lines(&strip, job, memcpy(listed, taps, sizeof taps), k->width);
-        strip.src = job->src + offset_at(at, job->src_steps->output);
-        strip.dst = job->dst + offset_at(at, job->dst_steps);
+            list_lines(strip, job, memcpy(listed, taps, sizeof taps), k->width);
+        strip->src = job->src + offset_at(at, job->src_steps->output);
+        strip->dst = job->dst + offset_at(at, job->dst_steps);
         for (int64_t w = 0; w < box->axis[3].count; w += STRIP) {
-            strip.outputs = (int)min64(STRIP, box->axis[3].count - w);
-            find_columns(&strip, &axis[2], k, box->axis[3].first + w);
-            k->run(job, &strip);
-            strip.src += STRIP * job->src_steps->output[3];
-            strip.dst += STRIP * job->dst_steps[3];
+            strip->outputs = (int)min64(STRIP, box->axis[3].count - w);
+            find_columns(strip, &axis[2], k, box->axis[3].first + w);
+            k->run(job, strip);
+            strip->src += STRIP * job->src_steps->output[3];
+            strip->dst += STRIP * job->dst_steps[3];
         }
     } while (box_step(box, at, 2));
+}
+
+static void lanewise(const cvy_lanewise_t *job)
+{
+    const cvy_axis_t *axis = job->axis;
+    strip_t strip;
+
+    strip.block_bytes = axis[0].kernel * axis[1].kernel * axis[2].kernel * job->ic * VECTOR_BYTES;
+    strip.first_inputs = vu_set(0);
+    if (job->transposed)
+        lanewise_transposed(job, &strip);
+    else
+        lanewise_forward(job, &strip);
 }
 
 #endif
