@@ -55,8 +55,11 @@ cvy_window_t cvy_window_plan(const cvy_tensor_t *tensor, const cvy_axis_t axis[3
     if (works_in_place(tensor, axis, needs, bytes)) {
         w.steps.output[0] = tensor->step[0];
         for (int i = 0; i < 3; i++) {
-            w.steps.output[i + 1] = axis[i].stride * tensor->step[i + 1];
-            w.steps.tap[i] = axis[i].spacing * tensor->step[i + 1];
+            /* A step that wraps leads out of any tensor, so nothing is read through it. */
+            const uint64_t step = (uint64_t)tensor->step[i + 1];
+
+            w.steps.output[i + 1] = (int64_t)((uint64_t)axis[i].stride * step);
+            w.steps.tap[i] = (int64_t)((uint64_t)axis[i].spacing * step);
         }
         return w;
     }
