@@ -43,8 +43,10 @@ static inline int64_t corner_offset(const cvy_tensor_t *t, const cvy_box_t *box)
 /* That `channels` of it span, with the gaps between pixels of a stride phase. */
 static inline int64_t tensor_bytes(const cvy_tensor_t *t, int64_t channels)
 {
-    return shape_size(&t->shape) *
-           max64(channels * (int64_t)cvy_dtype_size(t->dtype), t->pixel_step);
+    const int64_t pitch = max64(channels * (int64_t)cvy_dtype_size(t->dtype), t->pixel_step);
+    const double bytes = (double)shape_size(&t->shape) * (double)pitch;
+
+    return bytes < 0x1p56 ? (int64_t)bytes : INT64_C(1) << 56; /* far beyond any cache */
 }
 
 static inline bool is_channels_first(const cvy_tensor_t *t)
