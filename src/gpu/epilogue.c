@@ -44,6 +44,19 @@ bool cvy_gpu_has_operands(const cvy_problem_t *p)
     return count_operands(p) > 0;
 }
 
+bool cvy_gpu_has_only_a_residual(const cvy_problem_t *p)
+{
+    for (int i = 0; i < p->step_count; i++) {
+        const cvy_activation_t *operand = &p->steps[i].operand;
+
+        if (has_operand(&p->steps[i]))
+            return count_operands(p) == 1 && operand->alignment >= 16 &&
+                   cvy_dtype_size(operand->dtype) == cvy_dtype_size(p->dst.dtype) &&
+                   memcmp(&operand->stride, &p->dst.stride, sizeof operand->stride) == 0;
+    }
+    return false;
+}
+
 static bool is_plain_relu(const cvy_step_t *step)
 {
     return step->kind == CVY_RELU && step->alpha == 0;

@@ -29,4 +29,7 @@ void cvy_gpu_add_epilogue(cvy_gpu_launch_t *launch, cvy_gpu_epilogue_args_t *arg
 /* Whether a post-op reads memory. */
 bool cvy_gpu_has_operands(const cvy_problem_t *p);
 
+/* Whether just one does, and reads aligned elements of dst's size in dst's layout. */
+bool cvy_gpu_has_only_a_residual(const cvy_problem_t *p);
+
 #endif

@@ -20,6 +20,7 @@ enum {
 
 typedef struct {
     int vector, tile_h, tile_w, unrolls_rows;
+    int is_alone; /* a block has few neighbours, and so registers to start all its loads at once */
 } config_t;
 
 /* The kernel's Depthwise. */
@@ -27,12 +28,13 @@ typedef struct {
     cvy_strides_t src, dst;
     cvy_gpu_divisor_t vectors, tiles[3];
     int32_t in[3], out[3], pad[3];
-    int32_t items;
+    int32_t batch;
 } args_t;
 
 typedef struct {
     config_t config;
     args_t args;
+    int64_t blocks;
 } plan_t;
 
 static int64_t reach(const cvy_axis_t *a, int tile)
@@ -115,6 +117,7 @@ static void offer(cvy_ranking_t *ranking, const cvy_pd_t *pd, config_t c)
                       reach(&p->axis[2], c.tile_w) > MAX_REACH ||
                       (c.unrolls_rows && reach(&p->axis[1], c.tile_h) > MAX_REACH)))
         return;
+    c.is_alone = count_items(p, c) <= 3 * THREADS * cvy_gpu_traits(pd->engine)->units / 2;
     cvy_ranking_offer(ranking, &c);
 }
 
@@ -127,9 +130,9 @@ static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
 
     for (int vector = 1; vector <= widest; vector *= 2) {
         for (int w = 0; w < COUNT_OF(TILE_SIZES); w++) {
-            offer(ranking, pd, (config_t){vector, 1, TILE_SIZES[w], false});
+            offer(ranking, pd, (config_t){vector, 1, TILE_SIZES[w], false, 0});
             for (int h = 0; h < COUNT_OF(TILE_SIZES) && p->axis[1].kernel > 1; h++)
-                offer(ranking, pd, (config_t){vector, TILE_SIZES[h], TILE_SIZES[w], true});
+                offer(ranking, pd, (config_t){vector, TILE_SIZES[h], TILE_SIZES[w], true, 0});
         }
     }
 }
@@ -161,7 +164,7 @@ static cvy_status_t init(cvy_pd_t *pd)
         .src = p->src.stride,
         .dst = p->dst.stride,
         .vectors = cvy_gpu_divisor(p->groups / c->vector),
-        .items = (int32_t)count_items(p, *c),
+        .batch = (int32_t)p->batch,
     };
     for (int i = 0; i < 3; i++) {
         plan->args.tiles[i] = cvy_gpu_divisor(div_up(p->axis[i].out, tile[i]));
@@ -169,6 +172,7 @@ static cvy_status_t init(cvy_pd_t *pd)
         plan->args.out[i] = (int32_t)p->axis[i].out;
         plan->args.pad[i] = (int32_t)p->axis[i].pad;
     }
+    plan->blocks = div_up(count_items(p, *c), THREADS);
     cvy_pd_describe(pd, "%dx%dx%d%s", c->tile_h, c->tile_w, c->vector,
                     c->unrolls_rows ? "" : "_loop");
     return CVY_SUCCESS;
@@ -181,7 +185,7 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     const config_t *c = &((const plan_t *)pd->config)->config;
     const cvy_gpu_constant_t constants[] = {
         {"THREADS", THREADS},
-        {"BLOCKS_PER_UNIT", blocks_per_unit(p, *c)},
+        {"BLOCKS_PER_UNIT", min64(blocks_per_unit(p, *c), c->is_alone ? 3 : 8)},
         {"AXES", p->axes},
         {"VECTOR", c->vector},
         {"TILE_H", c->tile_h},
@@ -203,10 +207,11 @@ static cvy_status_t create(cvy_primitive_t *primitive)
 
 static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *exec)
 {
-    const args_t *args = &((const plan_t *)primitive->pd->config)->args;
-    cvy_gpu_launch_t launch = {.blocks = div_up(args->items, THREADS), .threads = THREADS};
+    const plan_t *plan = (const plan_t *)primitive->pd->config;
+    cvy_gpu_launch_t launch = {.blocks = plan->blocks, .threads = THREADS};
 
-    return cvy_jit_launch(primitive->pd, primitive->state, exec, args, sizeof *args, &launch);
+    return cvy_jit_launch(primitive->pd, primitive->state, exec, &plan->args, sizeof plan->args,
+                          &launch);
 }
 
 const cvy_impl_t cvy_gpu_jit_depthwise =

@@ -146,6 +146,7 @@ static void define_config(cvy_text_t *source, const plan_t *plan)
          c->stage_taps * c->stage_rows == 1 || c->stage_chunks == plan->gemm.form.chunks},
         {"SPARSE_BORDERS", c->sparse_borders},
         {"EARLY_PIXELS", c->early_pixels},
+        {"HAS_RESIDUAL", c->has_residual},
         {"BY_CHANNEL", c->by_channel},
         {"PADS_WITH_ZERO_POINT", c->pads_with_zero_point},
         {"SRC_RUN", c->src_run},

@@ -37,6 +37,7 @@ typedef struct {
     bool lists_borders;        /* see kernels/hopper_borders.cl */
     bool by_channel;           /* see kernels/hopper_gather.cl */
     bool pads_with_zero_point; /* likewise */
+    bool has_residual;         /* see kernels/hopper_store.cl */
     int store_channels;        /* of a block; fewer than 64 where no more exist */
     int span, own_pixels, early_pixels, batch_pixels, stages;
     int steps; /* of a tile, padding included */
@@ -70,15 +71,16 @@ static inline int64_t cvy_hopper_upper_corner(const cvy_axis_t *axis, int64_t co
     return (count - 1) * axis->stride - axis->pad - (axis->in - 1);
 }
 
-/* Given a stage's taps, sets the width, the feed, the store short of CVY_STORE_BULK and its
- * channels, by_channel and the runs, which are 1 unless `with_runs`. */
+/* Given a stage's taps, sets what follows from the layouts: the width, the feed, the store short of
+ * CVY_STORE_BULK, and their details. The runs are 1 unless `with_runs`. */
 void cvy_hopper_suit_layouts(const cvy_problem_t *p, const cvy_gemm_t *gemm, bool with_runs,
                              cvy_hopper_config_t *c);
 
 /* What the cost model needs of a problem, whatever the configuration. */
 typedef struct {
     double units, l2_bytes;
-    double src_bytes, weights_bytes, dst_bytes;
+    double src_bytes, weights_bytes;
+    double dst_bytes;   /* with those of the post-ops' operands */
     double piece_bytes; /* of one gathering load */
     double src_fill;    /* the share of a tap's chunks that is data */
 

@@ -58,7 +58,7 @@ static bool fit_registers(const search_t *s, cvy_hopper_config_t *c)
 
     if (c->store == CVY_STORE_STAGED)
         needed += 20 * c->group_blocks;
-    if (c->store == CVY_STORE_PLANES)
+    if (c->store == CVY_STORE_PLANES || c->has_residual)
         needed += 12;
     if (is_int8(s->p->src.dtype))
         needed += c->store == CVY_STORE_STAGED ? 24 * c->group_blocks : c->lists_borders ? 24 : 12;
@@ -121,6 +121,8 @@ static bool fit_shared_memory(const search_t *s, cvy_hopper_config_t *c)
     if (c->store ==
         CVY_STORE_PLANES) /* an odd number of chunks to a channel avoids bank conflicts */
         c->bytes.buffer = 64 * 16 * (c->batch_pixels / 8 | 1);
+    if (c->has_residual)
+        c->bytes.buffer = c->group_blocks * c->own_pixels * pixel / 2;
     c->bytes.buffers_at = 1024;
     c->bytes.borders_at = c->bytes.buffers_at + groups * 2 * c->bytes.buffer;
     c->bytes.sums_at = c->bytes.borders_at + groups * border_table;
@@ -180,7 +182,8 @@ static void vary_store(search_t *s, cvy_hopper_config_t c)
         c.own_pixels, c.store == CVY_STORE_STAGED ? BUFFER_BYTES / 4 / c.store_channels : batch);
     vary_schedule(s, c);
 
-    if (c.store == CVY_STORE_TRANSPOSED && s->even_dst && c.stage_taps == 1 && c.own_pixels >= 64) {
+    if (c.store == CVY_STORE_TRANSPOSED && !c.has_residual && s->even_dst && c.stage_taps == 1 &&
+        c.own_pixels >= 64) {
         c.store = CVY_STORE_BULK;
         c.batch_pixels = largest_divisor(c.own_pixels, batch, 8);
         vary_schedule(s, c);

@@ -37,7 +37,8 @@ cvy_hopper_load_t cvy_hopper_load(const cvy_pd_t *pd, const cvy_gemm_t *gemm)
         .l2_bytes = (double)traits->l2_bytes,
         .src_bytes = touched * (double)(p->groups * p->ic) * src_size,
         .weights_bytes = (double)(gemm->sets * gemm->blocks * gemm->row_chunks) * 1024,
-        .dst_bytes = (double)pixel_count(p) * (double)(p->groups * p->oc) * dst_size,
+        .dst_bytes = (double)pixel_count(p) * (double)(p->groups * p->oc) * dst_size *
+                     (1 + cvy_gpu_has_operands(p)),
         .piece_bytes = gemm->src_vector * src_size,
         .src_fill =
             (double)(gemm->form.fold * gemm->set_ic) * src_size / (16.0 * gemm->form.chunks),
@@ -125,7 +126,7 @@ static double predict_store(const cvy_pd_t *pd, const cvy_hopper_config_t *c, sc
     };
     const double pixel =
         per_pixel[c->store] * (is_int8(pd->problem.src.dtype) ? r->store_int8 : 1) +
-        (looks_up ? r->store_border : 0);
+        (looks_up ? r->store_border : 0) + (c->has_residual ? r->store_residual : 0);
     const double crowding =
         1 + r->store_crowding * (cvy_hopper_consumer_groups(c) * s.together - 1);
 
@@ -165,10 +166,16 @@ double cvy_hopper_predict(const cvy_pd_t *pd, const void *config)
         .waves = ceil(c->blocks / slots),
     };
     const double loop = s.steps * predict_step(load, c, s), store = predict_store(pd, c, s);
+    /* A team fetches its residual during the products. */
+    const double residual = c->has_residual
+                                ? r->residual_latency + cvy_hopper_tile_blocks(c) * c->own_pixels *
+                                                            load->dst_size * r->residual_pixel
+                                : 0;
     /* Another team or another block multiplies while this one stores. */
-    const double round = c->teams > 1 || s.together > 1
-                             ? blend(loop, (loop / s.together + store * r->team_overlap) / c->teams)
-                             : loop + store;
+    const double round =
+        c->teams > 1 || s.together > 1
+            ? blend(loop, (blend(loop / s.together, residual) + store * r->team_overlap) / c->teams)
+            : blend(loop, residual) + store;
     const double reduce = c->split > 1
                               ? r->split + r->split_rank * c->split +
                                     r->split_byte * cvy_hopper_tile_blocks(c) * 256 * c->pixels

@@ -91,12 +91,13 @@ static cvy_store_t choose_store(const cvy_problem_t *p, const cvy_gemm_t *gemm)
     const int classes = cvy_gemm_class_count(&gemm->zero_points);
 
     if (size != (is_int8(p->src.dtype) ? 1 : 2) || p->weights_zero_point.dtype ||
-        cvy_gpu_has_operands(p) ||
+        (cvy_gpu_has_operands(p) && !cvy_gpu_has_only_a_residual(p)) ||
         (gemm->zero_points.border_mask && (classes == 0 || classes > CVY_MAX_LISTED_BORDERS)))
         return CVY_STORE_STAGED;
     if (cvy_gpu_channel_vector(&p->dst, p->oc, gemm->set_oc) * size == CVY_GPU_CHUNK_BYTES)
         return CVY_STORE_TRANSPOSED;
-    return size == 2 && has_planes(&p->dst, p->oc) ? CVY_STORE_PLANES : CVY_STORE_STAGED;
+    return size == 2 && has_planes(&p->dst, p->oc) && !cvy_gpu_has_operands(p) ? CVY_STORE_PLANES
+                                                                               : CVY_STORE_STAGED;
 }
 
 void cvy_hopper_suit_layouts(const cvy_problem_t *p, const cvy_gemm_t *gemm, bool with_runs,
@@ -110,6 +111,7 @@ void cvy_hopper_suit_layouts(const cvy_problem_t *p, const cvy_gemm_t *gemm, boo
     c->store_channels = c->store != CVY_STORE_STAGED || gemm->set_oc > 32 ? 64
                         : gemm->set_oc > 16                               ? 32
                                                                           : 16;
+    c->has_residual = c->store == CVY_STORE_TRANSPOSED && cvy_gpu_has_operands(p);
     c->src_run = c->dst_run = 1;
     if (with_runs && c->store == CVY_STORE_PLANES)
         c->dst_run = pixel_run(p, &p->dst, widened, MAX_DST_RUN);

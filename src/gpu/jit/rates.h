@@ -15,7 +15,7 @@ typedef struct {
     double gather_weights, gather_ring;
     double store_block, store_batch, store_staged, store_scattered, store_transposed, store_bulk;
     double store_planes, store_run, store_int8, store_border, store_crowding, store_row, bulk_row;
-    double tile_traffic, team_overlap;
+    double tile_traffic, team_overlap, store_residual, residual_latency, residual_pixel;
     double split, split_byte, split_rank;
 } cvy_hopper_rates_t;
 

@@ -6,7 +6,7 @@ typedef struct {
     Strides src, dst;
     Divisor vectors, tiles[3];
     int in[3], out[3], pad[3];
-    int items;
+    int batch;
 } Depthwise;
 
 #define ROWS ((TILE_H - 1) * STRIDE_H + (KERNEL_H - 1) * SPACING_H + 1)
@@ -231,7 +231,7 @@ depthwise(BUFFER(src), BUFFER(weights), BUFFER(dst), const Depthwise args, EPILO
     OPEN_EPILOGUE(e);
     const Depthwise a = args;
     int item = BLOCK_ID * THREADS + THREAD_ID;
-    const bool exists = item < a.items;
+
     ChannelBits channels[VECTOR];
     Work w = {0};
 
@@ -245,9 +245,10 @@ depthwise(BUFFER(src), BUFFER(weights), BUFFER(dst), const Depthwise args, EPILO
         w.channel = peel(&item, a.vectors);
     w.batch = item;
 
-    await_previous_launch();
-    if (!exists)
+    /* In this order, the divisions overlap the launch ahead. */
+    if (w.batch >= a.batch)
         return;
+    await_previous_launch();
     UNROLL
     for (int c = 0; c < VECTOR; c++)
         channels[c] = fetch_channel(e, w.channel + c);

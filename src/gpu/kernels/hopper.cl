@@ -160,6 +160,10 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
         }
 #endif
 
+#if HAS_RESIDUAL
+        fetch_residual(g, e, &out, tile.set, channel, position);
+#endif
+
         if (TEAMS > 1 && turn > 0)
             sync_threads(TURN_BARRIER(team), CONSUMER_THREADS);
         int step = 0;
@@ -191,6 +195,10 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
         UNROLL
         for (int i = 0; i < GROUP_BLOCKS; i++)
             writers[i] = settle_block(blocks[i]);
+        if (HAS_RESIDUAL) {
+            AWAIT_COPIES(0);
+            sync_threads(out.barrier, 128);
+        }
         AWAIT_WGMMA(0);
         pin(acc);
         release_stage(shared, previous, thread % 32);
@@ -222,10 +230,11 @@ DEVICE void init_barriers(Shared shared, u32 warp)
             init_barrier(empty_barrier(shared, stage), 4 * TEAM_GROUPS * (PAIRED ? 2 : 1));
     } else if (SPLIT > 1 && warp == 2 && elect_lane()) {
         init_barrier(shared.address + SUMS_BARRIER_AT, 1);
-        arrive_expecting(shared.address + SUMS_BARRIER_AT, SPLIT * TILE_CHANNELS * OWN_PIXELS * 4);
     }
     fence_async();
     __syncthreads();
+    if (SPLIT > 1 && warp == 2 && elect_lane())
+        arrive_expecting(shared.address + SUMS_BARRIER_AT, SPLIT * TILE_CHANNELS * OWN_PIXELS * 4);
     if (CLUSTER > 1)
         sync_cluster();
 }

@@ -180,6 +180,21 @@ DEVICE void store_transposed(u32 row, u32 matrix)
     asm volatile("stmatrix.sync.aligned.m8n8.x2" mode ".shared.b16 [%0], {%1, %2};" ::"r"(row),    \
                  "r"(first), "r"(second))
 
+/* The reverse, for one matrix or two. */
+DEVICE Vector load_transposed(int matrices, u32 row)
+{
+    Vector v = zero_vector();
+    if (matrices == 1)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%0}, [%1];"
+                     : "=r"(v.word[0])
+                     : "r"(row));
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                     : "=r"(v.word[0]), "=r"(v.word[1])
+                     : "r"(row));
+    return v;
+}
+
 /* A wgmma operand. `next_chunk` is the distance to the second 16 bytes of k, unless swizzled, and
  * `next_rows` that to the next 8 rows. Swizzling is a function of the address, so an operand may
  * start at any row of what the copy engine wrote. */

@@ -9,7 +9,8 @@ typedef struct {
     char *dst;
     uint4 *buffers;
     int barrier;
-    u32 thread, turn;
+    u32 thread;
+    u32 turn; /* the buffer last used; with a residual, the pixels */
 } Output;
 
 DEVICE uint4 *next_buffer(Output *out)
@@ -44,8 +45,8 @@ DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, 
 
 #else
 
-/* For dst as narrow as src, and post-ops without operands: values are finished in the registers
- * that accumulated them, and shared memory only rearranges them. */
+/* For dst as narrow as src, and post-ops with no operand but a residual: values are finished in the
+ * registers that accumulated them, and shared memory only rearranges them. */
 
 typedef struct {
     int set, channel;
@@ -86,14 +87,17 @@ DEVICE BlockWriter settle_block(OpenBlock block)
     return w;
 }
 
-/* x is [pixel][row]. With CLASSES, the shares have been subtracted already. */
+/* x is [pixel][row], and the residual is packed as dst will be. With CLASSES, the shares have been
+ * subtracted already. */
 DEVICE void finish_fragment(const Epilogue *e, const BlockWriter *w, const acc_t *fragment,
-                            float x[2][2])
+                            Vector residual, float x[2][2])
 {
     UNROLL
     for (int i = 0; i < 4; i++) {
         const u32 share = CLASSES ? 0u : w->interior_shares[i / 2];
-        x[i % 2][i / 2] = finish(e, w->rows[i / 2], subtract_share(fragment[i], share), 0);
+        const Operands operand = {
+            {vector_bits(DST_TYPE, residual, SIZE_OF(DST_TYPE) == 1 ? i % 2 * 2 + i / 2 : i)}};
+        x[i % 2][i / 2] = finish(e, w->rows[i / 2], subtract_share(fragment[i], share), &operand);
     }
 }
 
@@ -147,7 +151,7 @@ DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, 
         UNROLL
         for (int pixel = 0; pixel < pixels; pixel += 8) {
             float x[2][2];
-            finish_fragment(e, w, acc + (first + pixel) / 2, x);
+            finish_fragment(e, w, acc + (first + pixel) / 2, zero_vector(), x);
             STORE_TWO_MATRICES("", row + 2 * pixel, pair_to_bits(DST_TYPE, x[0][0], x[1][0]),
                                pair_to_bits(DST_TYPE, x[0][1], x[1][1]));
         }
@@ -191,12 +195,42 @@ DEVICE void copy_out(const Gemm *g, const BlockWriter *w, const Output *out, con
     }
 }
 
+/* A residual is an operand that is laid out as dst is. It comes into the buffers during the
+ * products, and the results take its place there, so they hold the whole tile. Each thread fetches
+ * the chunks that it has just copied out. */
+DEVICE void fetch_residual(const Gemm *g, const Epilogue *e, Output *out, int set,
+                           int first_channel, int position)
+{
+    const u32 chunk = out->thread % PIXEL_CHUNKS, pixel = out->thread / PIXEL_CHUNKS;
+    const int channel = first_channel + chunk * (16 / SIZE_OF(DST_TYPE));
+    char *residual = (char *)e->handle[VALUE_COUNT] + e->operands.at[0].offset;
+
+    UNROLL
+    for (int first = 0; first < OWN_PIXELS; first += PASS_PIXELS) {
+        char *at = residual;
+        const bool exists = locate_pixel(g, position + first + pixel, &at);
+        if (first + PASS_PIXELS > OWN_PIXELS && pixel >= OWN_PIXELS - first)
+            break;
+        UNROLL
+        for (int block = 0; block < GROUP_BLOCKS; block++)
+            copy_async(16,
+                       (char *)(out->buffers + swizzled(pixel, chunk) +
+                                (block * OWN_PIXELS + first) * PIXEL_CHUNKS),
+                       at + channel_index(g, set * g->set_oc + channel + 64 * block) *
+                                SIZE_OF(DST_TYPE),
+                       exists & (channel + 64 * block < g->set_oc));
+    }
+    commit_copies();
+    out->turn = 0;
+}
+
 /* Finishes a fragment, and puts it down transposed at `row`. */
-DEVICE void put_fragment(const Epilogue *e, const BlockWriter *w, const acc_t *fragment, u32 row)
+DEVICE void put_fragment(const Epilogue *e, const BlockWriter *w, const acc_t *fragment,
+                         Vector residual, u32 row)
 {
     float x[2][2];
 
-    finish_fragment(e, w, fragment, x);
+    finish_fragment(e, w, fragment, residual, x);
     /* In int8 a lane's rows are neighbouring channels, which cross as one 16-bit element. */
     if (SIZE_OF(DST_TYPE) == 1)
         store_transposed(row, quad_to_bits(DST_TYPE, x[0][0], x[0][1], x[1][0], x[1][1]));
@@ -214,12 +248,21 @@ DEVICE void store_block(const Gemm *g, const Epilogue *e, const BlockWriter *w, 
     UNROLL
     for (int first = 0; first < OWN_PIXELS; first += BATCH_PIXELS) {
         const int pixels = min(BATCH_PIXELS, OWN_PIXELS - first);
-        const uint4 *buffer = next_buffer(out);
+        const uint4 *buffer =
+            HAS_RESIDUAL ? out->buffers + out->turn * PIXEL_CHUNKS : next_buffer(out);
         const u32 row = shared_address(buffer + swizzled(lane % 8, chunk));
+        Vector residuals[BATCH_PIXELS / 8] = {};
+
+        out->turn += HAS_RESIDUAL ? pixels : 0;
+        UNROLL
+        for (int pixel = 0; HAS_RESIDUAL && pixel < pixels; pixel += 8)
+            residuals[pixel / 8] =
+                load_transposed(SIZE_OF(DST_TYPE), row + pixel * PIXEL_CHUNKS * 16);
 
         UNROLL
         for (int pixel = 0; pixel < pixels; pixel += 8)
-            put_fragment(e, w, acc + (first + pixel) / 2, row + pixel * PIXEL_CHUNKS * 16);
+            put_fragment(e, w, acc + (first + pixel) / 2, residuals[pixel / 8],
+                         row + pixel * PIXEL_CHUNKS * 16);
         if (STORE == STORE_BULK) {
             fence_async();
             AWAIT_STORES(0); /* frees the other buffer */
