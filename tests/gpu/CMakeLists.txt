@@ -5,9 +5,9 @@ function(add_gpu_suite name)
   add_test(NAME gpu.${name} COMMAND gpu_${name}_test)
 endfunction()
 
-foreach(cache kernel_cache disk_cache)
-  add_gpu_suite(${cache})
-  target_sources(gpu_${cache}_test PRIVATE fake_device.c)
+foreach(suite kernel_cache disk_cache sizes)
+  add_gpu_suite(${suite})
+  target_sources(gpu_${suite}_test PRIVATE fake_device.c)
 endforeach()
 target_link_options(gpu_disk_cache_test PRIVATE LINKER:--wrap=writev)
 

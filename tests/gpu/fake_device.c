@@ -80,6 +80,8 @@ cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_de
     device->kind = desc->runtime;
     device->traits =
         (cvy_gpu_traits_t){.units = 8, .max_threads = 1024, .max_shared_bytes = 1 << 16};
+    if (fake.traits.units)
+        device->traits = fake.traits;
     cvy_text_append(&device->identity, "driver %d", fake.driver_version);
     return device->identity.status;
 }

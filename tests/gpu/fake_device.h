@@ -16,6 +16,7 @@ typedef struct {
     pthread_barrier_t all_building;
     int driver_version;
     bool refuses_binaries;
+    cvy_gpu_traits_t traits; /* if it has any units */
 } fake_t;
 
 extern fake_t fake;
