@@ -50,9 +50,7 @@ static double run_pass(step_t *steps, int64_t count, const device_t *device)
 
 void measure_in_order(const network_t *network)
 {
-    int64_t count = 0;
-    for (int i = 0; i < network->count; i++)
-        count += network->cases[i].shape.count;
+    int64_t count = count_layers(network);
     step_t *steps = allocate((size_t)count * sizeof *steps), *step = steps;
     device_t device;
     open_device(&device, network);

@@ -10,6 +10,15 @@ typedef struct {
     int count;
 } network_t;
 
+/* With each case as often as the network runs it. */
+static inline int64_t count_layers(const network_t *network)
+{
+    int64_t count = 0;
+    for (int i = 0; i < network->count; i++)
+        count += network->cases[i].shape.count;
+    return count;
+}
+
 void measure_startup(const network_t *network);
 void measure_sizes(const network_t *network);
 void measure_memory(const network_t *network);

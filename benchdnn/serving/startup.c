@@ -8,9 +8,7 @@
 
 void measure_startup(const network_t *network)
 {
-    int64_t count = 0;
-    for (int i = 0; i < network->count; i++)
-        count += network->cases[i].shape.count;
+    int64_t count = count_layers(network);
     candidate_t *candidates = allocate((size_t)count * sizeof *candidates), *next = candidates;
     device_t device;
 

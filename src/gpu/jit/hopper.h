@@ -6,6 +6,8 @@
 #include "gpu/jit/gemm.h"
 #include "gpu/jit/ranking.h"
 
+enum { CVY_MAX_TMA_STEP = 8 }; /* the copy engine's largest stride */
+
 /* How src reaches shared memory. */
 typedef enum {
     CVY_FEED_ROWS,    /* the copy engine reads a plain matrix */
@@ -80,13 +82,11 @@ void cvy_hopper_suit_layouts(const cvy_problem_t *p, const cvy_gemm_t *gemm, boo
 typedef struct {
     double units, l2_bytes;
     double src_bytes, weights_bytes;
-    double dst_bytes;   /* with those of the post-ops' operands */
-    double piece_bytes; /* of one gathering load */
-    double src_fill;    /* the share of a tap's chunks that is data */
-
+    double dst_bytes;    /* with those of the post-ops' operands */
+    double piece_bytes;  /* of one gathering load */
+    double src_fill;     /* the share of a tap's chunks that is data */
     double dst_size;     /* of an element */
     double useful_steps; /* the share that is left when tiles skip padding */
-
 } cvy_hopper_load_t;
 
 cvy_hopper_load_t cvy_hopper_load(const cvy_pd_t *pd, const cvy_gemm_t *gemm);

@@ -10,7 +10,6 @@ static const int SPLITS[] = {1, 2, 3, 4, 6, 8};
 
 enum {
     MAX_STAGES = 16,
-
     MAX_STAGE_TAPS = 11,
     BUFFER_BYTES = 8192,       /* of an epilogue, without padding */
     MAX_HALO = 64,             /* positions */
@@ -118,8 +117,8 @@ static bool fit_shared_memory(const search_t *s, cvy_hopper_config_t *c)
     c->bytes.src_stage = (int)round_up(c->stage_rows * c->stage_chunks * c->span * 16, 1024);
     c->bytes.weights_stage = blocks * cvy_hopper_step_columns(c) * 1024;
     c->bytes.buffer = c->batch_pixels * pixel;
-    if (c->store ==
-        CVY_STORE_PLANES) /* an odd number of chunks to a channel avoids bank conflicts */
+    /* An odd number of chunks to a channel avoids bank conflicts. */
+    if (c->store == CVY_STORE_PLANES)
         c->bytes.buffer = 64 * 16 * (c->batch_pixels / 8 | 1);
     if (c->has_residual)
         c->bytes.buffer = c->group_blocks * c->own_pixels * pixel / 2;
@@ -297,7 +296,6 @@ void cvy_hopper_search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
         .gemm = gemm,
         .traits = cvy_gpu_traits(pd->engine),
         .load = plan->load,
-
         .even_dst =
             cvy_gemm_pixels_even(p, false, &pixel_bytes) && !cvy_gpu_splits_groups(&p->dst, p->oc),
         .ranking = ranking,

@@ -2,7 +2,6 @@
 #include "gpu/jit/hopper.h"
 
 enum {
-    MAX_TMA_STEP = 8, /* the copy engine's largest stride */
     MAX_SRC_RUN = 4,
     MAX_DST_RUN = 8,
 };
@@ -21,7 +20,7 @@ static bool windows_fit_copy_engine(const cvy_problem_t *p, int64_t width)
 
     for (int i = 3 - p->axes; i < 3; i++) {
         const cvy_axis_t *a = &p->axis[i];
-        if (a->stride > MAX_TMA_STEP || !within(-a->pad, bits) ||
+        if (a->stride > CVY_MAX_TMA_STEP || !within(-a->pad, bits) ||
             !within(cvy_hopper_upper_corner(a, i == 2 ? width : a->out), bits) ||
             !within((a->kernel - 1) * a->spacing, bits + 1))
             return false;

@@ -6,7 +6,7 @@
 #include "gpu/jit/weights_gradient.h"
 
 enum { SLAB = 64, STAGE_PIXELS = 64, ROW_BYTES = 128, BARRIER_BYTES = 16 };
-enum { MIN_STAGES = 3, MAX_STAGES = 8, MAX_HALO = 64, MAX_TMA_STEP = 8 };
+enum { MIN_STAGES = 3, MAX_STAGES = 8, MAX_HALO = 64 };
 
 typedef struct {
     int row_slabs, column_groups, group_slabs, shifts;
@@ -61,7 +61,7 @@ static bool describe_tensor(const cvy_problem_t *p, const cvy_activation_t *tens
         const cvy_axis_t *a = &axes[2 - i];
         const int64_t upper = cvy_hopper_upper_corner(a, i == 0 ? width : a->out);
 
-        if (a->stride > MAX_TMA_STEP || a->pad > limit || upper < -limit || upper >= limit ||
+        if (a->stride > CVY_MAX_TMA_STEP || a->pad > limit || upper < -limit || upper >= limit ||
             (a->kernel - 1) * a->spacing >= 2 * limit)
             return false;
         t->dims[i + 1] = (uint64_t)a->in;
