@@ -21,7 +21,7 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${CONVOY_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE)
 if(CONVOY_SANITIZE)
   add_compile_options(-fsanitize=${CONVOY_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
-  add_compile_definitions(CONVOY_SANITIZED)
+  add_compile_definitions(CONVOY_SANITIZED CONVOY_ROLLED)
   add_link_options(-fsanitize=${CONVOY_SANITIZE})
 endif()
 

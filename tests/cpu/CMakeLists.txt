@@ -3,16 +3,19 @@ file(GLOB cpu_suite_files CONFIGURE_DEPENDS *_test.c)
 list(TRANSFORM cpu_suite_files REPLACE ".*/(.*)_test.c" "\\1" OUTPUT_VARIABLE cpu_suites)
 list(JOIN cpu_suites ") X(" cpu_suite_list)
 file(CONFIGURE OUTPUT generated/suites.h CONTENT "#define SUITES(X) X(${cpu_suite_list})\n")
-add_executable(cpu_tests ${cpu_suite_files} shapes.c ${support_files})
-target_include_directories(cpu_tests PRIVATE
+add_library(cpu_suites OBJECT ${cpu_suite_files} shapes.c ${support_files})
+target_include_directories(cpu_suites PRIVATE
   .. ${CMAKE_CURRENT_BINARY_DIR}/generated ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(cpu_tests PRIVATE convoy_static convoy_check)
+target_link_libraries(cpu_suites PUBLIC convoy_static convoy_check)
+add_executable(cpu_tests)
+target_link_libraries(cpu_tests PRIVATE cpu_suites)
 
 set(inputs ${PROJECT_SOURCE_DIR}/benchdnn/inputs)
 set(tuned --impl=all --global-skip-impl=ref)
 set(blocking --batch=${CMAKE_CURRENT_SOURCE_DIR}/blocking)
 set(sample --batch=${CMAKE_CURRENT_SOURCE_DIR}/sample)
 set(edges --reset --batch=${inputs}/all_edges)
+set(sampled sh -c "exec \"$@\" --sample=$((\${CONVOY_TEST_FULL:-0} ? 0 : 600))" sh)
 
 # Three threads split the work unevenly on any machine.
 function(add_cpu_test name level)
@@ -30,12 +33,30 @@ else()
   set(features sse2 avx2 avx_vnni avx512bw avx512_vnni avx512_bf16)
 endif()
 file(READ /proc/cpuinfo processor)
+set(lacking)
 foreach(level feature IN ZIP_LISTS levels features)
   if(processor MATCHES " ${feature}[ \n]")
     add_cpu_test(${level}.suites ${level} cpu_tests)
     add_cpu_test(${level}.cases ${level} benchdnn ${tuned} ${sample} ${blocking} ${edges})
+  else()
+    list(APPEND lacking ${level})
   endif()
 endforeach()
+
+# With AVX2, the others run with their intrinsics emulated. These objects take the place of the
+# static library's.
+if(lacking AND processor MATCHES " avx2[ \n]")
+  add_subdirectory(emulated)
+  add_executable(cpu_tests-emulated)
+  target_link_libraries(cpu_tests-emulated PRIVATE emulated_levels cpu_suites)
+  add_executable(benchdnn-emulated ${PROJECT_SOURCE_DIR}/benchdnn/main.c)
+  target_link_libraries(benchdnn-emulated PRIVATE emulated_levels benchdnn_core)
+  foreach(level IN LISTS lacking)
+    add_cpu_test(${level}.suites ${level} cpu_tests-emulated)
+    add_cpu_test(${level}.cases ${level} ${sampled} $<TARGET_FILE:benchdnn-emulated> ${tuned}
+      ${sample} ${blocking} ${edges})
+  endforeach()
+endif()
 
 find_program(QEMU_X86_64 qemu-x86_64)
 find_program(QEMU_AARCH64 qemu-aarch64)
@@ -61,7 +82,6 @@ set_tests_properties(cpu.aarch64_build PROPERTIES FIXTURES_SETUP aarch64)
 
 # Each processor's best level: the Cortex-A53 has no dot product.
 set(emulator ${QEMU_AARCH64} -L /usr/aarch64-linux-gnu)
-set(sampled sh -c "exec \"$@\" --sample=$((\${CONVOY_TEST_FULL:-0} ? 0 : 600))" sh)
 set(cases ${cross}/benchdnn/benchdnn ${tuned} ${sample} ${edges})
 add_cpu_test(neon all ${sampled} ${emulator} -cpu cortex-a53 ${cases})
 add_cpu_test(neon_dot all ${sampled} ${emulator} -cpu neoverse-n1 ${cases})

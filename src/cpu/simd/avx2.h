@@ -1,4 +1,4 @@
-/* AVX2 with FMA and F16C, and AVX-VNNI where the compiler is told of it. */
+/* AVX2 with FMA and F16C, and AVX-VNNI where the target defines HAS_DOT_U8_S8. */
 #ifndef CVY_CPU_SIMD_AVX2_H
 #define CVY_CPU_SIMD_AVX2_H
 
@@ -167,8 +167,7 @@ INLINE vu vu_dot_s16(vi16 a, vi16 b)
     return (vu)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
-#ifdef __AVXVNNI__
-#define HAS_DOT_U8_S8
+#ifdef HAS_DOT_U8_S8
 INLINE vu vu_dot_u8_s8(vu sum, vu a, vu b)
 {
     return (vu)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);

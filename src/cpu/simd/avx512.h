@@ -1,4 +1,5 @@
-/* AVX-512 F, BW, DQ and VL, with VNNI and BF16 where the compiler is told of them. */
+/* AVX-512 F, BW, DQ and VL, with VNNI and BF16 where the target defines HAS_DOT_U8_S8 and
+ * HAS_DOT_BF16. */
 #ifndef CVY_CPU_SIMD_AVX512_H
 #define CVY_CPU_SIMD_AVX512_H
 
@@ -108,16 +109,14 @@ INLINE vu vu_dot_s16(vi16 a, vi16 b)
     return (vu)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
 
-#ifdef __AVX512VNNI__
-#define HAS_DOT_U8_S8
+#ifdef HAS_DOT_U8_S8
 INLINE vu vu_dot_u8_s8(vu sum, vu a, vu b)
 {
     return (vu)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 #endif
 
-#ifdef __AVX512BF16__
-#define HAS_DOT_BF16
+#ifdef HAS_DOT_BF16
 INLINE vf vf_dot_bf16(vf sum, vu a, vu b)
 {
     return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);

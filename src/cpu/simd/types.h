@@ -10,7 +10,7 @@
 
 #include "cpu/kernels.h"
 
-#ifdef CONVOY_SANITIZED /* instrumenting every unrolled variant takes minutes */
+#ifdef CONVOY_ROLLED /* instrumenting or emulating every unrolled variant takes minutes */
 #define INLINE static inline
 #define UNROLL
 #else

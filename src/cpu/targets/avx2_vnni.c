@@ -1,3 +1,4 @@
+#define HAS_DOT_U8_S8
 #include "cpu/simd/avx2.h"
 
 #include "cpu/kernels/int8.h"

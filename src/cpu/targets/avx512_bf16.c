@@ -1,3 +1,4 @@
+#define HAS_DOT_BF16
 #include "cpu/simd/avx512.h"
 
 #include "cpu/kernels/gemm.h"
