@@ -113,21 +113,16 @@ bool cvy_needs_input_sums(const cvy_pd_t *pd)
            (weights_shift(pd) != 0 || pd->problem.weights_zero_point.dtype);
 }
 
-void cvy_add_input_sums(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_tile_t *sums,
-                        int64_t channel, const char *input_sums)
+void cvy_input_sum_factors(const cvy_pd_t *pd, const cvy_exec_t *exec, cvy_range_t channels,
+                           uint32_t factors[CVY_MAX_PANEL])
 {
     const cvy_quant_arg_t *zero_point = &pd->problem.weights_zero_point;
-    const cvy_kernels_t *kernels = pd_isa(pd)->kernels;
     const uint32_t shift = (uint32_t)weights_shift(pd);
-    int32_t excess[CVY_MAX_PANEL] = {0};
 
+    memset(factors, 0, CVY_MAX_PANEL * sizeof *factors);
     if (zero_point->dtype)
-        cvy_vector_load(kernels, zero_point, exec->weights_zero_point, channel, sums->channels,
-                        excess);
+        cvy_vector_load(pd_isa(pd)->kernels, zero_point, exec->weights_zero_point, channels.first,
+                        channels.count, factors);
     for (int c = 0; c < CVY_MAX_PANEL; c++)
-        excess[c] = (int32_t)((uint32_t)excess[c] + shift);
-    for (int64_t i = 0; i < sums->pixels; i++)
-        kernels->add_scaled((int32_t *)(sums->data + i * sums->pitch), excess,
-                            -*(const uint32_t *)(input_sums + i * sums->pitch),
-                            (int)sums->channels);
+        factors[c] = -(factors[c] + shift);
 }

@@ -29,8 +29,8 @@ void cvy_border_terms(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_bord
 /* The sums need a multiple of each output's sum of inputs. */
 bool cvy_needs_input_sums(const cvy_pd_t *pd);
 
-/* Adds it. Pixel i's sum of inputs is at input_sums + i * sums->pitch. */
-void cvy_add_input_sums(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_tile_t *sums,
-                        int64_t channel, const char *input_sums);
+/* Writes those multiples, for a whole panel from `channels` on. */
+void cvy_input_sum_factors(const cvy_pd_t *pd, const cvy_exec_t *exec, cvy_range_t channels,
+                           uint32_t factors[CVY_MAX_PANEL]);
 
 #endif

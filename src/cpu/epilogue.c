@@ -49,18 +49,23 @@ static bool is_residual(const cvy_problem_t *p, const cvy_step_t *step)
            memcmp(&step->operand.stride, &p->dst.stride, sizeof p->dst.stride) == 0;
 }
 
-bool cvy_epilogue_fuses(const cvy_problem_t *p, int64_t channels, bool adds_residual)
+bool cvy_epilogue_fuses(const cvy_problem_t *p, int64_t channels, unsigned abilities)
 {
     const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
     float low = 0, high = 0;
     const int steps = find_clamp(p, &low, &high);
 
-    if (!cvy_tensor_holds(&dst, CVY_UNIT_F32, channels))
+    if (!cvy_tensor_is_contiguous(&dst, channels))
         return false;
-    return cvy_stores_accumulator(p) ||
-           (has_plain_bias(p) && p->dst.dtype == CVY_F32 && !p->dst_scale.dtype &&
-            !p->dst_zero_point.dtype &&
-            (steps == 0 || (steps == 1 && adds_residual && is_residual(p, p->steps))));
+    if (is_int8(p->src.dtype) && is_int8(p->dst.dtype))
+        return abilities & CVY_STORES_BYTES && steps == 0 && !p->dst_zero_point.per_channel &&
+               p->bias != CVY_F16 && p->bias != CVY_BF16;
+    if (!has_plain_bias(p) || p->dst_scale.dtype || p->dst_zero_point.dtype)
+        return cvy_stores_accumulator(p);
+    if (p->dst.dtype == CVY_BF16)
+        return abilities & CVY_STORES_BF16 && steps == 0;
+    return p->dst.dtype == CVY_F32 && (steps == 0 || (steps == 1 && abilities & CVY_ADDS_RESIDUAL &&
+                                                      is_residual(p, p->steps)));
 }
 
 static float common_value(const cvy_quant_arg_t *type, cvy_place_t place, float otherwise)
@@ -79,7 +84,8 @@ static void fold(cvy_affine_t *first, float low, float high, const cvy_affine_t 
     first->high = fminf(fmaxf(high * last->scale + last->shift, last->low), last->high);
 }
 
-void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, const cvy_exec_t *exec)
+void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, const cvy_exec_t *exec,
+                       bool fuses)
 {
     const cvy_problem_t *p = &primitive->pd->problem;
     const char *bias = place_address(exec->bias);
@@ -90,13 +96,14 @@ void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, cons
     e->problem = p;
     e->exec = exec;
     e->dst = cvy_dst_tensor(p, &p->dst, exec->dst);
-    e->fused = (cvy_fused_t){p->bias ? bias : NULL, low, high};
 
     e->first = e->last = CVY_IDENTITY;
     e->first.integer = is_int8(p->src.dtype);
     e->first.exact = cvy_stores_accumulator(p);
     e->first.scale = common_value(&p->src_scale, exec->src_scale, 1) *
                      common_value(&p->weights_scale, exec->weights_scale, 1);
+    e->first.scales = p->weights_scale.per_channel ? place_address(exec->weights_scale) : NULL;
+    e->first.biases = p->bias == CVY_F32 ? (const float *)bias : NULL;
     e->last.scale = 1 / common_value(&p->dst_scale, exec->dst_scale, 1);
     e->last.shift = common_value(&p->dst_zero_point, exec->dst_zero_point, 0);
     if (is_int8(p->dst.dtype)) {
@@ -111,8 +118,13 @@ void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, cons
     e->steps = folds ? steps : p->step_count;
     e->one_pass = folds && steps == 0;
     e->skips_first = !e->one_pass && has_plain_bias(p);
-    e->unfused = (cvy_fused_t){p->bias == CVY_S32 || (p->bias && e->skips_first) ? bias : NULL,
-                               -INFINITY, INFINITY};
+    e->writes_dst = fuses && folds;
+    e->fused = CVY_UNFUSED;
+    if (p->bias == CVY_S32 || (p->bias && has_plain_bias(p) && (e->writes_dst || e->skips_first)))
+        e->fused.bias = bias;
+    if (e->writes_dst)
+        e->fused = (cvy_fused_t){
+            e->fused.bias, low, high, cvy_dtype_size(p->dst.dtype) < CVY_UNIT_BYTES, &e->first, 0};
     if (e->one_pass) {
         fold(&e->first, low, high, &last);
     } else if (folds) {
@@ -195,10 +207,10 @@ void cvy_epilogue_store(const cvy_epilogue_t *e, const cvy_tile_t *sums, int64_t
         cvy_affine_t first = e->first;
         float biases[CVY_MAX_PANEL];
 
-        if (p->weights_scale.per_channel)
-            first.scales = (const float *)place_address(e->exec->weights_scale) + channel;
-        if (p->bias == CVY_F32) {
-            first.biases = (const float *)place_address(e->exec->bias) + channel;
+        if (first.scales)
+            first.scales += channel;
+        if (first.biases) {
+            first.biases += channel;
         } else if (p->bias == CVY_F16 || p->bias == CVY_BF16) {
             cvy_vector_load(e->kernels, &(cvy_quant_arg_t){p->bias, true, false}, e->exec->bias,
                             channel, tile.channels, biases);

@@ -5,28 +5,6 @@ enum {
     FINISH_ROWS = 48
 }; /* of the widest panel, whose sums stay in L1 until the epilogue takes them */
 
-/* The same GEMM, with a column of ones for its weights. */
-static void sum_inputs(const cvy_gemm_task_t *t, cvy_gemm_t gemm)
-{
-    const cvy_int8_kernels_t *int8 = pd_isa(t->job->pd)->int8;
-    const uint32_t one = int8->unit == CVY_UNIT_S16                       ? 0x00010001
-                         : t->job->pd->problem.src.dtype == int8->shifted ? 0x81818181
-                                                                          : 0x01010101;
-    cvy_tap_t taps[CVY_MAX_TAPS];
-    uint32_t ones[CVY_MAX_LANES];
-
-    for (int i = 0; i < CVY_MAX_LANES; i++)
-        ones[i] = one;
-    for (int i = 0; i < t->tap_count; i++)
-        taps[i] = (cvy_tap_t){t->taps[i].a, 0};
-    gemm.b = (const char *)ones;
-    gemm.c = t->scratch + t->job->config->at.input_sums;
-    gemm.taps = taps;
-    gemm.b_step = 0;
-    gemm.columns = 1;
-    t->job->config->kernel(&gemm);
-}
-
 /* The last pass over a panel, with its epilogue. */
 static void finish_panel(const cvy_gemm_task_t *t, cvy_gemm_t gemm, cvy_range_t channels)
 {
@@ -36,14 +14,14 @@ static void finish_panel(const cvy_gemm_task_t *t, cvy_gemm_t gemm, cvy_range_t 
     const int64_t part = FINISH_ROWS * (CVY_MAX_PANEL / c->form.width);
     char *const sums = gemm.c;
 
-    gemm.fused = epilogue_fused(&job->epilogue, c->writes_dst, channels.first);
+    gemm.fused = epilogue_fused(&job->epilogue, channels.first);
     if (job->pd->problem.src_zero_point.dtype) {
         void *terms = t->scratch + c->at.terms;
 
         cvy_border_terms(job->pd, job->exec, &t->borders, channels, gemm.fused.bias, terms);
         gemm.fused.bias = terms;
     }
-    if (c->writes_dst) {
+    if (job->epilogue.writes_dst) {
         if (job->epilogue.steps)
             gemm.residual = job->epilogue.operands[0].data + (gemm.c - job->epilogue.dst.data);
         c->kernel(&gemm);
@@ -51,6 +29,7 @@ static void finish_panel(const cvy_gemm_task_t *t, cvy_gemm_t gemm, cvy_range_t 
     }
     for (int64_t i = 0; i < rows; i += gemm.row_count) {
         gemm.rows = t->rows + i;
+        gemm.input_sums = (const uint32_t *)(t->scratch + c->at.input_sums) + i;
         gemm.row_count = c->groups_borders || rows - i < part * 3 / 2 ? rows - i : part;
         gemm.c = c->panel_sums ? sums : sums - i * pitch;
 
@@ -58,9 +37,6 @@ static void finish_panel(const cvy_gemm_task_t *t, cvy_gemm_t gemm, cvy_range_t 
 
         const cvy_tile_t tile = {gemm.c + i * pitch, pitch, gemm.row_count, channels.count};
 
-        if (c->needs_input_sums)
-            cvy_add_input_sums(job->pd, job->exec, &tile, channels.first,
-                               t->scratch + c->at.input_sums + i * pitch);
         cvy_epilogue_store(&job->epilogue, &tile, t->pixel + i, channels.first);
     }
 }
@@ -81,6 +57,7 @@ static void run_pass(const cvy_gemm_task_t *t, int64_t block, cvy_range_t panels
         .taps = &t->listed_taps,
         .channels = {block * form->ic + channel, min64(units.count * packed, form->ic - channel)},
         .scratch = t->scratch + c->at.window};
+    uint32_t *input_sums = (uint32_t *)(t->scratch + c->at.input_sums), factors[CVY_MAX_PANEL];
     cvy_gemm_t gemm = {.a = cvy_window_open(&c->window, &view),
                        .rows = t->rows,
                        .taps = t->taps,
@@ -91,24 +68,29 @@ static void run_pass(const cvy_gemm_task_t *t, int64_t block, cvy_range_t panels
                        .c_ahead = c->c_ahead,
                        .rows_alike = t->rows_alike,
                        .accumulate = !first,
-                       .fused = CVY_UNFUSED};
+                       .fused = CVY_UNFUSED,
+                       .input_sums = input_sums,
+                       .factors = c->needs_input_sums ? factors : NULL};
 
     if (c->needs_input_sums)
-        sum_inputs(t, gemm);
+        int8_gemm(job->pd)->sum_inputs(&gemm, input_sums);
     for (int64_t i = 0; i < panels.count; i++) {
         const int64_t panel = panels.first + i;
         const cvy_range_t channels = panel_channels(form, &job->pd->problem, block, panel);
 
         gemm.b = (const char *)place_address(job->exec->weights) +
                  (block * form->panels + panel) * form->panel_bytes + units.first * gemm.b_step;
-        gemm.c = c->writes_dst ? channel_address(dst, channels.first) + corner_offset(dst, &t->box)
-                               : t->scratch + c->at.sums + i * c->panel_sums;
+        gemm.c = job->epilogue.writes_dst
+                     ? channel_address(dst, channels.first) + corner_offset(dst, &t->box)
+                     : t->scratch + c->at.sums + i * c->panel_sums;
         gemm.columns = (int)channels.count;
         gemm.a_ahead = i == 0 ? c->a_ahead : 0;
         gemm.b_ahead = last || i + 1 < panels.count
                            ? form->panel_bytes
                            : units.count * gemm.b_step - i * form->panel_bytes;
 
+        if (c->needs_input_sums)
+            cvy_input_sum_factors(job->pd, job->exec, channels, factors);
         if (last)
             finish_panel(t, gemm, channels);
         else
@@ -168,7 +150,7 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     job.config = PD_CONFIG(cvy_gemm_plan_t, primitive->pd);
     job.exec = exec;
     job.src = cvy_src_tensor(&job.pd->problem, exec->src);
-    cvy_epilogue_init(&job.epilogue, primitive, exec);
+    cvy_epilogue_init(&job.epilogue, primitive, exec, job.config->fuses);
     cvy_parallel_for(exec, split_tasks(&job.config->split), run_task, &job);
     return CVY_SUCCESS;
 }

@@ -17,7 +17,7 @@ typedef struct {
     cvy_shape_t box, taps; /* the largest */
     int64_t depth, panels; /* of a pass */
     bool folded;           /* the taps along W are one run of units, with its padding in memory */
-    bool writes_dst, needs_input_sums;
+    bool fuses, needs_input_sums;
     bool groups_borders; /* so the rows are in no order */
     int tile_rows;
     int64_t a_ahead, c_ahead; /* see cvy_gemm_t */
@@ -57,6 +57,11 @@ typedef struct {
     int tap_count;
     bool rows_alike;
 } cvy_gemm_task_t;
+
+static inline const cvy_int8_gemm_t *int8_gemm(const cvy_pd_t *pd)
+{
+    return pd->problem.src.dtype == CVY_U8 ? &pd_isa(pd)->int8->u8 : &pd_isa(pd)->int8->s8;
+}
 
 /* The implementation's init. */
 cvy_status_t cvy_plan_gemm(cvy_pd_t *pd);

@@ -38,7 +38,7 @@ static cvy_status_t choose_form(cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tens
     c->kernel = isa->kernels->gemm;
     if (is_int8(p->src.dtype)) {
         form.unit = isa->int8->unit;
-        c->kernel = p->src.dtype == CVY_U8 ? isa->int8->u8 : isa->int8->s8;
+        c->kernel = int8_gemm(pd)->gemm;
     } else if (cvy_takes_dots(pd)) {
         form.family = CVY_FORM_DOTS;
         c->kernel = isa->kernels->dots;
@@ -90,12 +90,15 @@ static void choose_passes(const cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tens
                         c->box.axis[2] >= c->tile_rows &&
                         depth * c->form.panels * c->form.blocks >= GROUPED_STEPS;
     c->panels = c->form.panels;
-    /* A residual may be dst itself, which an earlier pass would overwrite. */
+    /* An earlier pass has no room in a narrow dst, and would overwrite a residual that is dst. */
     const bool one_pass = c->depth >= depth && shape_size(&c->taps) >= tap_count(p);
 
-    c->writes_dst = !c->needs_input_sums &&
-                    cvy_epilogue_fuses(p, c->form.oc, one_pass && c->form.family == CVY_FORM_GEMM);
-    if (!c->writes_dst && !one_pass) {
+    const unsigned abilities = CVY_ADDS_RESIDUAL | CVY_STORES_BYTES |
+                               (c->form.unit == CVY_UNIT_BF16 ? CVY_STORES_BF16 : 0);
+
+    c->fuses = cvy_epilogue_fuses(p, c->form.oc,
+                                  one_pass && c->form.family == CVY_FORM_GEMM ? abilities : 0);
+    if (!c->fuses && !one_pass) {
         c->panels = min64(c->panels, PASS_COLUMNS / c->form.width);
         c->panel_sums = shape_size(&c->box) * c->form.width * CVY_UNIT_BYTES;
     }
@@ -111,7 +114,7 @@ static void plan_prefetches(const cvy_problem_t *p, cvy_gemm_plan_t *c, const cv
         CVY_L3_BYTES)
         return;
     c->a_ahead = c->window.bytes ? 0 : rows * c->window.steps.output[3];
-    c->c_ahead = c->writes_dst ? rows * dst.pixel_step : 0;
+    c->c_ahead = c->fuses ? rows * dst.pixel_step : 0;
 }
 
 static void plan_scratch(cvy_pd_t *pd, cvy_gemm_plan_t *c)
@@ -122,8 +125,10 @@ static void plan_scratch(cvy_pd_t *pd, cvy_gemm_plan_t *c)
     c->at.rows = scratch_add(s, rows * (int64_t)sizeof(cvy_row_t));
     c->at.masks = scratch_add(s, (rows + 2) * (int64_t)sizeof(uint64_t));
     c->at.window = scratch_add(s, c->window.bytes);
-    c->at.sums = scratch_add(s, c->writes_dst ? 0 : max64(sums, c->panels * c->panel_sums));
-    c->at.input_sums = scratch_add(s, c->needs_input_sums ? sums : 0);
+    c->at.sums = scratch_add(
+        s, needs_sums_scratch(&pd->problem, c->fuses) ? max64(sums, c->panels * c->panel_sums) : 0);
+    c->at.input_sums =
+        scratch_add(s, c->needs_input_sums ? (rows + CVY_MAX_LANES) * CVY_UNIT_BYTES : 0);
     if (pd->problem.src_zero_point.dtype) {
         c->at.borders = scratch_add(s, cvy_borders_bytes(&c->box));
         c->at.terms = scratch_add(s, rows * CVY_MAX_PANEL * CVY_UNIT_BYTES);

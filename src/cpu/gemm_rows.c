@@ -103,7 +103,8 @@ void cvy_list_rows(cvy_gemm_task_t *t, const cvy_box_t *taps)
     const cvy_gemm_plan_t *c = t->job->config;
     const int64_t *src_step = c->window.steps.output, *dst_step = t->job->epilogue.dst.step;
     const int64_t width = t->box.axis[3].count, pitch = c->form.width * CVY_UNIT_BYTES;
-    const int64_t a_step = src_step[3], c_step = c->writes_dst ? dst_step[3] : pitch;
+    const bool writes_dst = t->job->epilogue.writes_dst;
+    const int64_t a_step = src_step[3], c_step = writes_dst ? dst_step[3] : pitch;
     const bool has_borders = t->job->pd->problem.src_zero_point.dtype;
     int64_t at[CVY_BOX_AXES] = {0};
     cvy_row_t *row = t->rows;
@@ -115,7 +116,7 @@ void cvy_list_rows(cvy_gemm_task_t *t, const cvy_box_t *taps)
     do {
         const uint64_t mask = masks[0][at[1]] & masks[1][at[2]];
         const int64_t a = offset_at(at, src_step);
-        const int64_t first = c->writes_dst ? offset_at(at, dst_step) : (row - t->rows) * pitch;
+        const int64_t first = writes_dst ? offset_at(at, dst_step) : (row - t->rows) * pitch;
 
         for (int64_t w = 0; w < width; w++)
             row[w] = (cvy_row_t){a + w * a_step, first + w * c_step, 0, mask & masks[2][w]};

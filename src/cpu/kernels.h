@@ -75,9 +75,14 @@ typedef struct {
 typedef struct {
     const char *bias; /* one unit per column, or NULL */
     float low, high;  /* for floating sums */
+    /* They are stored as bf16 if the inputs are, or as bytes through `affine`, from `channel` on.
+     */
+    bool narrows;
+    const cvy_affine_t *affine;
+    int64_t channel;
 } cvy_fused_t;
 
-#define CVY_UNFUSED ((cvy_fused_t){NULL, -INFINITY, INFINITY})
+#define CVY_UNFUSED ((cvy_fused_t){.low = -INFINITY, .high = INFINITY})
 
 typedef struct {
     int64_t a, c, bias; /* offsets; the last is for integer sums alone */
@@ -105,8 +110,10 @@ typedef struct {
     bool rows_alike;    /* all have the same taps */
     bool accumulate;    /* adds what c held */
     cvy_fused_t fused;
-    const char
-        *residual; /* NULL, or floats laid out like c, added between the bias and the clamp */
+    /* NULL, or floats laid out like c, added between the bias and the clamp. */
+    const char *residual;
+    /* With `factors`, an integer sum gains input_sums[row] * factors[column]. */
+    const uint32_t *input_sums, *factors;
 } cvy_gemm_t;
 
 /* Of the GEMM's main tile. Each row needs a general register. */
@@ -182,10 +189,17 @@ typedef struct {
                    const cvy_fused_t *fused);
 } cvy_kernels_t;
 
-/* GEMMs of u8 or s8 in a, and s8 in b. Processors with dot products lack one of the two, so for the
- * source type `shifted` the kernel multiplies by b + 128. The others take both sides widened. */
 typedef struct {
-    cvy_gemm_fn *u8, *s8;
+    cvy_gemm_fn *gemm;
+    /* Gives each row the sum of what it reads of a. Writes whole vectors. */
+    void (*sum_inputs)(const cvy_gemm_t *gemm, uint32_t *sums);
+} cvy_int8_gemm_t;
+
+/* GEMMs of u8 or s8 in a, and s8 in b. Processors with dot products lack one of the two, so for the
+ * source type `shifted` the kernel multiplies by b + 128. The others take both sides widened, since
+ * x86's pmaddubsw would saturate. */
+typedef struct {
+    cvy_int8_gemm_t u8, s8;
     cvy_unit_t unit;
     cvy_dtype_t shifted;
 } cvy_int8_kernels_t;

@@ -101,7 +101,7 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
 
     plan->dst_in_place = p->flow == CVY_FLOW_WEIGHTS
                              ? cvy_tensor_holds(&dst, CVY_UNIT_F32, p->groups * p->oc)
-                             : cvy_epilogue_fuses(p, p->groups * p->oc, false);
+                             : cvy_epilogue_fuses(p, p->groups * p->oc, 0);
 
     const bool in_place =
         plan->dst_in_place && cvy_tensor_holds(&src, needs.unit, p->groups * p->ic);
@@ -191,7 +191,7 @@ static void run_chunk(const job_t *job, const cvy_box_t *box, int64_t pixel, cvy
     work.dst =
         c->plan.dst_in_place ? channel_address(dst, channel) + corner_offset(dst, box) : sums.data;
     work.dst_steps = c->plan.dst_in_place ? dst->step : steps;
-    work.fused = epilogue_fused(&job->epilogue, c->plan.dst_in_place, channel);
+    work.fused = epilogue_fused(&job->epilogue, channel);
     job->epilogue.kernels->lanewise(&work);
     if (!c->plan.dst_in_place)
         cvy_epilogue_store(&job->epilogue, &sums, pixel, channel);
@@ -221,7 +221,8 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     job.exec = exec;
     job.src = cvy_src_tensor(&job.pd->problem, exec->src);
 
-    cvy_epilogue_init(&job.epilogue, primitive, exec);
+    cvy_epilogue_init(&job.epilogue, primitive, exec,
+                      PD_CONFIG(config_t, job.pd)->plan.dst_in_place);
     cvy_parallel_for(exec, split_tasks(&PD_CONFIG(config_t, job.pd)->split), run_task, &job);
     return CVY_SUCCESS;
 }

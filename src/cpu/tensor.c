@@ -67,13 +67,17 @@ cvy_tensor_t cvy_weights_tensor(const cvy_problem_t *p, cvy_place_t place)
         p->groups);
 }
 
+bool cvy_tensor_is_contiguous(const cvy_tensor_t *t, int64_t channels)
+{
+    return (channels == 1 || t->channel_step == (int64_t)cvy_dtype_size(t->dtype)) &&
+           channels <= t->group_channels;
+}
+
 bool cvy_tensor_holds(const cvy_tensor_t *t, cvy_unit_t unit, int64_t channels)
 {
-    const int64_t size = (int64_t)cvy_dtype_size(t->dtype);
-
-    return unit != CVY_UNIT_S16 && size * unit_channels(unit) == CVY_UNIT_BYTES &&
-           channels % unit_channels(unit) == 0 && (channels == 1 || t->channel_step == size) &&
-           channels <= t->group_channels;
+    return unit != CVY_UNIT_S16 &&
+           cvy_dtype_size(t->dtype) * unit_channels(unit) == CVY_UNIT_BYTES &&
+           channels % unit_channels(unit) == 0 && cvy_tensor_is_contiguous(t, channels);
 }
 
 /* The part of a tile from `pixel` and `column` on that is equally spaced in the tensor, where the

@@ -54,6 +54,9 @@ static inline bool is_channels_first(const cvy_tensor_t *t)
     return t->step[3] < t->channel_step;
 }
 
+/* Each `channels` of it are neighbours in memory. */
+bool cvy_tensor_is_contiguous(const cvy_tensor_t *t, int64_t channels);
+
 /* Kernels can take each `channels` of it as units, where they are. */
 bool cvy_tensor_holds(const cvy_tensor_t *t, cvy_unit_t unit, int64_t channels);
 

@@ -166,11 +166,11 @@ void cvy_evaluate_tiles(const cvy_tiles_t *tiles, cvy_points_t to)
     transform_tiles(tiles, NULL, pd_isa(tiles->pd)->kernels->evaluate, to, NULL, 0);
 }
 
-void cvy_reduce_tiles(const cvy_tiles_t *tiles, cvy_points_t from, const cvy_epilogue_t *epilogue,
-                      bool writes_dst)
+void cvy_reduce_tiles(const cvy_tiles_t *tiles, cvy_points_t from, const cvy_epilogue_t *epilogue)
 {
+    const bool writes_dst = epilogue->writes_dst;
     const cvy_range_t channels = tiles->channels;
-    const cvy_fused_t fused = epilogue_fused(epilogue, writes_dst, channels.first);
+    const cvy_fused_t fused = epilogue_fused(epilogue, channels.first);
     const int64_t *size = tiles->tensor->shape.axis;
     strip_t s;
 

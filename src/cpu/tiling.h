@@ -53,7 +53,6 @@ int64_t cvy_spread_tiles(const cvy_tiles_t *tiles, int64_t slice, cvy_points_t t
 void cvy_evaluate_tiles(const cvy_tiles_t *tiles, cvy_points_t to);
 
 /* Turns sums at the points into outputs, and finishes them. */
-void cvy_reduce_tiles(const cvy_tiles_t *tiles, cvy_points_t from, const cvy_epilogue_t *epilogue,
-                      bool writes_dst);
+void cvy_reduce_tiles(const cvy_tiles_t *tiles, cvy_points_t from, const cvy_epilogue_t *epilogue);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct {
     int64_t slices, depth, panels; /* of a pass */
     int64_t panel_sums;            /* bytes between two panels' sums; 0 if there is one pass */
     cvy_points_t inputs, sums;     /* without data */
-    bool writes_dst;
+    bool fuses;
     cvy_split_t split; /* cells by panels */
     cvy_scratch_t scratch;
     struct {
@@ -122,7 +122,7 @@ static void run_pass(const task_t *t, cvy_range_t slices, cvy_range_t depth)
             job->epilogue.kernels->gemm(&gemm);
         }
         if (last)
-            cvy_reduce_tiles(&outputs, sums, &job->epilogue, c->writes_dst);
+            cvy_reduce_tiles(&outputs, sums, &job->epilogue);
     }
 }
 
@@ -156,7 +156,7 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     job.exec = exec;
     job.src = cvy_src_tensor(&job.pd->problem, exec->src);
 
-    cvy_epilogue_init(&job.epilogue, primitive, exec);
+    cvy_epilogue_init(&job.epilogue, primitive, exec, PD_CONFIG(config_t, job.pd)->fuses);
     cvy_parallel_for(exec, split_tasks(&PD_CONFIG(config_t, job.pd)->split), run_task, &job);
     return CVY_SUCCESS;
 }
@@ -211,7 +211,7 @@ static cvy_status_t init(cvy_pd_t *pd)
     REQUIRE(pd, p->flow == CVY_FLOW_FORWARD, "not a forward convolution");
     TRY(cvy_choose_tiling(pd, &c->tiling));
     TRY(cvy_pd_use_form(pd, form));
-    c->writes_dst = cvy_epilogue_fuses(p, p->oc, false);
+    c->fuses = cvy_epilogue_fuses(p, p->oc, 0);
     choose_passes(c);
 
     const int64_t step = c->tiling.axis[2].step;

@@ -9,7 +9,7 @@
 #include "cpu/kernels/stage.h"
 #include "cpu/kernels/winograd.h"
 
-DEFINE_GEMM(gemm_f32, CVY_F32)
+DEFINE_GEMM(gemm_f32, PRODUCT_F32)
 
 #define KERNELS                                                                                    \
     {                                                                                              \

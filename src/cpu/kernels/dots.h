@@ -5,43 +5,68 @@
 
 #include "cpu/kernels/gemm.h"
 
-enum { DOT_ROWS = 6 }; /* the most */
+enum { DOT_ROWS = 6 /* the most */, PADDED_SUMS = DOT_ROWS * PANEL_VECTORS + LANES };
 
 /* Lane 2i is a's lanes i and i + LANES / 2, and lane 2i + 1 is b's. */
-INLINE vf fold_pair(vf a, vf b)
+INLINE sum_t fold_pair(vu a, vu b, product_t type)
 {
-    return (vf)vu_zip((vu)a, (vu)b, false) + (vf)vu_zip((vu)a, (vu)b, true);
+    sum_t sum;
+
+    start_sums(&sum, 1, vu_zip(a, b, false));
+    add_units(&sum, vu_zip(a, b, true), type);
+    return sum;
 }
 
-/* Lane i is the sum of the lanes of vectors[i]. */
-INLINE vf sum_lanes(vf vectors[LANES])
+/* Lane i is the sum of the lanes of sums[i], which this overwrites. */
+INLINE vu sum_lanes(sum_t sums[LANES], product_t type)
 {
     UNROLL
     for (int round = 1; round <= __builtin_ctz(LANES); round++) {
         UNROLL
         for (int i = 0; i < LANES >> round; i++)
-            vectors[i] = fold_pair(vectors[i], vectors[i + (LANES >> round)]);
+            sums[i] = fold_pair(sum_units(&sums[i], type),
+                                sum_units(&sums[i + (LANES >> round)], type), type);
     }
-    return vectors[0];
+    return sum_units(sums, type);
+}
+
+/* Writes a tile's sums, row by row, in whole vectors. */
+INLINE void dot_products(void *totals, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t)
+{
+    sum_t sums[PADDED_SUMS];
+
+    start_sums(sums, (t.rows * t.vectors + LANES - 1) / LANES * LANES, vu_set(0));
+    multiply_tile(sums, g, row, t, 0, 0);
+    UNROLL
+    for (int first = 0; first < t.rows * t.vectors; first += LANES)
+        vu_store((uint32_t *)totals + first, sum_lanes(sums + first, t.type), LANES);
+}
+
+/* The GEMM with one column, all of whose b is `unit`. */
+INLINE void dot_rows_with_unit(const cvy_gemm_t *given, product_t type, uint32_t unit,
+                               uint32_t *totals)
+{
+    enum { ROWS = LANES < 8 ? LANES : 8 };
+    const vu b = vu_set(unit);
+    cvy_gemm_t g = *given;
+
+    g.b = (const char *)&b;
+    g.b_step = g.a_ahead = 0;
+    for (int64_t i = 0; i < g.row_count; i += ROWS) {
+        const tile_t t = {type, ROWS, 1, .dots = true, .constant = true};
+        cvy_row_t last[ROWS];
+
+        for (int m = 0; m < ROWS && i + ROWS > g.row_count; m++)
+            last[m] = g.rows[min64(i + m, g.row_count - 1)];
+        dot_products(totals + i, &g, i + ROWS > g.row_count ? last : g.rows + i, t);
+    }
 }
 
 INLINE void dot_tile(const cvy_gemm_t *g, const cvy_row_t *row, int rows, int columns)
 {
-    enum { PADDED = DOT_ROWS * PANEL_VECTORS + LANES };
-    sum_t sums[PADDED];
-    float totals[PADDED];
+    float totals[PADDED_SUMS];
 
-    start_sums(sums, rows * columns, vu_set(0));
-    multiply_tile(sums, g, row, (tile_t){CVY_F32, rows, columns, .dots = true}, 0, 0);
-    UNROLL
-    for (int first = 0; first < rows * columns; first += LANES) {
-        vf vectors[LANES];
-
-        UNROLL
-        for (int i = 0; i < LANES; i++)
-            vectors[i] = first + i < rows * columns ? sums[first + i].real : vf_set(0.0F);
-        vu_store(totals + first, (vu)sum_lanes(vectors), LANES);
-    }
+    dot_products(totals, g, row, (tile_t){PRODUCT_F32, rows, columns, .dots = true});
 
     const float *bias = (const float *)g->fused.bias, low = g->fused.low, high = g->fused.high;
 
@@ -70,7 +95,7 @@ INLINE void dot_rows(const cvy_gemm_t *g, int columns)
         dot_tile(g, row, 1, columns);
 }
 
-static void dots(const cvy_gemm_t *g)
+INLINE void dots(const cvy_gemm_t *g)
 {
     WITH_CONSTANT_VECTORS(g->columns, widest_panel(PANEL_VECTORS), dot_rows, g);
 }

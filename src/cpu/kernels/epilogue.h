@@ -2,35 +2,17 @@
 #ifndef CVY_CPU_KERNELS_EPILOGUE_H
 #define CVY_CPU_KERNELS_EPILOGUE_H
 
+#include "cpu/kernels/affine.h"
 #include "cpu/simd/functions.h"
 
 #define FORMULA INLINE
 #include "common/formulas.h"
 
-/* cvy_affine_t, for one vector of channels. */
-typedef struct {
-    vf scale, bias, low, high;
-    bool integer, exact;
-} affine_vectors_t;
-
-INLINE affine_vectors_t load_affine(const cvy_affine_t *a, int64_t channel, int n)
-{
-    affine_vectors_t v = {vf_set(a->scale), vf_set(a->shift), vf_set(a->low),
-                          vf_set(a->high),  a->integer,       a->exact};
-
-    if (a->scales)
-        v.scale *= (vf)vu_load(a->scales + channel, n);
-    if (a->biases)
-        v.bias = vf_fma((vf)vu_load(a->biases + channel, n), vf_set(a->bias_scale), v.bias);
-    return v;
-}
-
 INLINE vf apply_affine(vu sum, const affine_vectors_t *v, cvy_dtype_t dtype)
 {
     if (dtype == CVY_F32 && v->exact)
         return (vf)sum;
-    return vf_clamp(vf_fma(v->integer ? vf_from_s32(sum) : (vf)sum, v->scale, v->bias), v->low,
-                    v->high);
+    return scale_and_clamp(v->integer ? vf_from_s32(sum) : (vf)sum, v);
 }
 
 INLINE void finish_channels_last(cvy_tile_t from, const affine_vectors_t *v, cvy_run_t to,

@@ -11,10 +11,10 @@ extern const uint32_t cvy_gemm_zeros[CVY_MAX_DEPTH];
 
 /* What a tile is compiled for. */
 typedef struct {
-    cvy_dtype_t type;
+    product_t type;
     int rows, vectors;
-    bool dots; /* a is loaded as vectors, not broadcast */
-
+    bool dots;     /* a is loaded as vectors, not broadcast */
+    bool constant; /* all taps have the same b */
 } tile_t;
 
 typedef struct {
@@ -22,6 +22,7 @@ typedef struct {
     /* A tile prefetches its part of the next b, which starts `ahead`: `share` bytes with each step.
      */
     int64_t ahead, share;
+    const affine_vectors_t *affine; /* for each vector of a tile, if it stores bytes */
 } progress_t;
 
 typedef void dense_fn(const cvy_gemm_t *g, progress_t *progress);
@@ -39,7 +40,9 @@ typedef void dense_fn(const cvy_gemm_t *g, progress_t *progress);
             function(__VA_ARGS__, 1);                                                              \
     } while (0)
 
-INLINE void multiply_step(sum_t *sums, tile_t t, const char *const *a, int64_t k, const char *b)
+/* A tile of dots takes `n` units. */
+INLINE void multiply_step(sum_t *sums, tile_t t, const char *const *a, int64_t k, const char *b,
+                          int n)
 {
     vu columns[CVY_PANEL_VECTORS];
 
@@ -48,7 +51,7 @@ INLINE void multiply_step(sum_t *sums, tile_t t, const char *const *a, int64_t k
         columns[j] = vu_load(b + j * VECTOR_BYTES, LANES);
     UNROLL
     for (int m = 0; m < t.rows; m++) {
-        const vu x = t.dots ? vu_load(a[m] + k, LANES) : vu_broadcast(a[m] + k, t.type);
+        const vu x = t.dots ? vu_load(a[m] + k, n) : vu_broadcast(a[m] + k, t.type == PRODUCT_F32);
 
         UNROLL
         for (int j = 0; j < t.vectors; j++)
@@ -66,8 +69,8 @@ INLINE void multiply_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row
 {
     const int64_t a_step = g->a_step * (t.dots ? LANES : 1),
                   b_step = g->b_step * (t.dots ? LANES : 1);
-    const int64_t end = g->depth * g->a_step;
-
+    const int rest = t.dots ? (int)(g->depth % LANES) : 0;
+    const int64_t end = (g->depth - rest) * g->a_step;
     uint64_t some = row->taps, all = some;
 
     if (!g->rows_alike) {
@@ -79,8 +82,8 @@ INLINE void multiply_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row
     }
     for (some &= ~g->skipped; some; some &= some - 1) {
         const int tap = __builtin_ctzll(some);
-        const char *a[TILE_ROWS], *first = g->a + g->taps[tap].a, *b = g->b + g->taps[tap].b;
-        const char *next_b = b + ahead;
+        const char *a[TILE_ROWS], *first = g->a + g->taps[tap].a;
+        const char *b = g->b + (t.constant ? 0 : g->taps[tap].b), *next_b = b + ahead;
         int64_t k = 0;
 
         UNROLL
@@ -91,7 +94,7 @@ INLINE void multiply_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row
             for (int m = 0; m < t.rows; m++)
                 a[m] = row[m].taps >> tap & 1 ? a[m] : (const char *)cvy_gemm_zeros;
         }
-        do {
+        while (k < end) {
             int64_t stop = end;
 
             if (g->a_ahead) {
@@ -103,12 +106,14 @@ INLINE void multiply_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row
             do {
                 if (prefetches_b(t))
                     __builtin_prefetch(next_b, 0, 2);
-                multiply_step(sums, t, a, k, b);
+                multiply_step(sums, t, a, k, b, LANES);
                 next_b += share;
                 b += b_step;
                 k += a_step;
             } while (k < stop);
-        } while (k < end);
+        }
+        if (rest)
+            multiply_step(sums, t, a, k, b, rest);
     }
 }
 
@@ -132,7 +137,7 @@ INLINE void multiply_dense_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_
         do {
             if (prefetches_b(t))
                 __builtin_prefetch(next_b, 0, 2);
-            multiply_step(sums, t, a, k, b);
+            multiply_step(sums, t, a, k, b, LANES);
             next_b += share;
             b += b_step;
             k += CVY_UNIT_BYTES;
@@ -151,11 +156,11 @@ INLINE void multiply_row(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row,
         const char *a = g->a + tap->a + row->a, *b = g->b + tap->b;
 
         for (int64_t k = 1; k < g->depth; k += 2, a += 2 * g->a_step, b += 2 * g->b_step) {
-            multiply_step(sums, t, &a, 0, b);
-            multiply_step(odd, t, &a, g->a_step, b + g->b_step);
+            multiply_step(sums, t, &a, 0, b, LANES);
+            multiply_step(odd, t, &a, g->a_step, b + g->b_step, LANES);
         }
         if (g->depth % 2)
-            multiply_step(sums, t, &a, 0, b);
+            multiply_step(sums, t, &a, 0, b, LANES);
     }
     UNROLL
     for (int j = 0; j < t.vectors; j++)
@@ -172,8 +177,41 @@ INLINE void add_tile(sum_t *sums, const char *c, const cvy_row_t *row, tile_t t,
             t.type);
 }
 
+INLINE void add_input_sums(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t)
+{
+    const uint32_t *totals = g->input_sums + (row - g->rows);
+
+    UNROLL
+    for (int i = 0; i < t.rows * t.vectors; i++)
+        add_units(&sums[i],
+                  vu_load(g->factors + i % t.vectors * LANES, LANES) * totals[i / t.vectors],
+                  t.type);
+}
+
+INLINE void store_narrow_row(char *c, const sum_t *sums, const affine_vectors_t *affine, tile_t t,
+                             const int *lanes)
+{
+    const int n = lanes[t.vectors - 1];
+    const int pairs = (t.vectors - !(__builtin_constant_p(n) && n == LANES)) / 2;
+    vu bytes[PANEL_VECTORS];
+
+    UNROLL
+    for (int j = 0; j < t.vectors; j++) {
+        if (t.type == PRODUCT_BF16) {
+            vf_store_bf16(c + j * VECTOR_BYTES / 2, sums[j].real, lanes[j]);
+            continue;
+        }
+        bytes[j] = requantize(sum_units(&sums[j], t.type), &affine[j]);
+        if (j >= 2 * pairs)
+            vu_store_u8(c + j * LANES, bytes[j], lanes[j]);
+        else if (j % 2)
+            vu_store_u8_pair(c + (j - 1) * LANES, bytes[j - 1], bytes[j]);
+    }
+}
+
 /* The last vector has n lanes. */
-INLINE void store_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, tile_t t, int n)
+INLINE void store_tile(sum_t *sums, const cvy_gemm_t *g, const affine_vectors_t *affine,
+                       const cvy_row_t *row, tile_t t, int n)
 {
     const int count = t.rows * t.vectors;
     char *const first = g->c;
@@ -195,7 +233,15 @@ INLINE void store_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, t
     }
     if (sums_floats(t.type) && g->residual)
         add_tile(sums, g->residual, row, t, lanes);
+    if (!sums_floats(t.type) && g->factors)
+        add_input_sums(sums, g, row, t);
     clamp_sums(sums, count, &g->fused, t.type);
+    if (t.type != PRODUCT_F32 && g->fused.narrows) {
+        UNROLL
+        for (int m = 0; m < t.rows; m++)
+            store_narrow_row(first + row[m].c, sums + m * t.vectors, affine, t, lanes);
+        return;
+    }
     UNROLL
     for (int m = 0; m < t.rows; m++) {
         char *const c = first + row[m].c;
@@ -223,11 +269,11 @@ INLINE void start_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row, t
         prefetch_tile(g->residual + g->c_ahead, row, t);
 }
 
-INLINE void gemm_tile(const cvy_gemm_t *g, progress_t *progress, cvy_dtype_t type, int rows,
+INLINE void gemm_tile(const cvy_gemm_t *g, progress_t *progress, product_t type, int rows,
                       int vectors)
 {
     const cvy_row_t *row = progress->row;
-    const tile_t t = {type, rows, vectors, false};
+    const tile_t t = {type, rows, .vectors = vectors};
     sum_t sums[6 * PANEL_VECTORS];
 
     start_tile(sums, g, row, t);
@@ -235,7 +281,7 @@ INLINE void gemm_tile(const cvy_gemm_t *g, progress_t *progress, cvy_dtype_t typ
         multiply_row(sums, g, row, t);
     else
         multiply_tile(sums, g, row, t, progress->ahead, progress->share);
-    WITH_LANES(g->columns - (vectors - 1) * LANES, store_tile, sums, g, row, t);
+    WITH_LANES(g->columns - (vectors - 1) * LANES, store_tile, sums, g, progress->affine, row, t);
     progress->row += rows;
     progress->ahead += g->depth * progress->share;
 }
@@ -252,9 +298,9 @@ INLINE bool is_dense_tile(const cvy_gemm_t *g, const cvy_row_t *row, int rows)
     return !differences;
 }
 
-INLINE void dense_tiles(const cvy_gemm_t *g, cvy_dtype_t type, progress_t *progress, int vectors)
+INLINE void dense_tiles(const cvy_gemm_t *g, product_t type, progress_t *progress, int vectors)
 {
-    const tile_t t = {type, tile_rows(PANEL_VECTORS, vectors), vectors, false};
+    const tile_t t = {type, tile_rows(PANEL_VECTORS, vectors), .vectors = vectors};
     const cvy_row_t *row = progress->row;
 
     for (; row < progress->main_end && is_dense_tile(g, row, t.rows); row += t.rows) {
@@ -262,7 +308,7 @@ INLINE void dense_tiles(const cvy_gemm_t *g, cvy_dtype_t type, progress_t *progr
 
         start_tile(sums, g, row, t);
         multiply_dense_tile(sums, g, row, t, progress->ahead, progress->share);
-        store_tile(sums, g, row, t, LANES);
+        store_tile(sums, g, progress->affine, row, t, LANES);
         progress->ahead += g->depth * progress->share;
     }
     progress->row = row;
@@ -270,7 +316,7 @@ INLINE void dense_tiles(const cvy_gemm_t *g, cvy_dtype_t type, progress_t *progr
 
 /* A tile of one or two rows waits for its own sums, so tiles of 5 and 4 take the place of some
  * of 6. */
-INLINE void gemm_rows(const cvy_gemm_t *g, cvy_dtype_t type, dense_fn *dense, int vectors)
+INLINE void gemm_rows(const cvy_gemm_t *g, product_t type, dense_fn *dense, int vectors)
 {
     const int rows = tile_rows(PANEL_VECTORS, vectors);
     const cvy_row_t *const end = g->rows + g->row_count;
@@ -279,12 +325,15 @@ INLINE void gemm_rows(const cvy_gemm_t *g, cvy_dtype_t type, dense_fn *dense, in
                                          : (uint32_t)g->row_count / rows;
     const bool may_be_dense = g->a_step == CVY_UNIT_BYTES && g->b_step == vectors * VECTOR_BYTES &&
                               g->columns == vectors * LANES && !g->a_ahead;
+    const uint32_t ahead_step = (uint32_t)(g->ahead_step ? g->ahead_step : g->b_step);
+    affine_vectors_t affine[PANEL_VECTORS];
     progress_t p = {g->rows, g->rows + main_tiles * rows, g->b_ahead,
-                    g->b_ahead && tiles ? ((uint32_t)(g->ahead_step ? g->ahead_step : g->b_step) +
-                                           (uint32_t)tiles - 1) /
-                                              (uint32_t)tiles
-                                        : 0};
+                    g->b_ahead && tiles ? (ahead_step + (uint32_t)tiles - 1) / (uint32_t)tiles : 0,
+                    affine};
 
+    for (int j = 0; j < vectors && !sums_floats(type) && g->fused.narrows; j++)
+        affine[j] = load_affine(g->fused.affine, g->fused.channel + j * LANES,
+                                lanes_left(g->columns, j * LANES));
     while (p.row < p.main_end) {
         if (may_be_dense && is_dense_tile(g, p.row, rows))
             dense(g, &p);
@@ -301,9 +350,9 @@ INLINE void gemm_rows(const cvy_gemm_t *g, cvy_dtype_t type, dense_fn *dense, in
         gemm_tile(g, &p, type, 1, vectors);
 }
 
-INLINE int most_vectors(cvy_dtype_t type)
+INLINE int most_vectors(product_t type)
 {
-    return type == CVY_F32 ? widest_panel(PANEL_VECTORS) : PANEL_VECTORS;
+    return type == PRODUCT_F32 ? widest_panel(PANEL_VECTORS) : PANEL_VECTORS;
 }
 
 /* Defines a cvy_gemm_fn. Dense tiles are a function apart, where they have all the registers. */

@@ -10,7 +10,7 @@ enum { STRIP = 8, WIDEST = 7, UPSAMPLES = 0 };
 
 /* What a kernel is compiled for. Width 1 takes any kernel and stride, tap by tap. */
 typedef struct {
-    cvy_dtype_t type;
+    product_t type;
     bool permutes;
     int width, stride; /* or UPSAMPLES, for a transposed stride of 2 */
     bool gradient;     /* the strip holds dst, and the weights are the sums */
@@ -83,7 +83,7 @@ INLINE void upsample_line(sum_t *sums, const vu *taps, int width, const char *sr
             const int o = 2 * (i - (width - 1) / 2) + t;
 
             if (o >= 0 && o < STRIP)
-                multiply_add(&sums[o], x, taps[t], CVY_F32);
+                multiply_add(&sums[o], x, taps[t], PRODUCT_F32);
         }
     }
 }
@@ -125,7 +125,7 @@ typedef struct {
 
 INLINE void forward_block(const cvy_lanewise_t *job, const strip_t *strip, block_t b, variant_t v)
 {
-    const vu zero_points = v.type == CVY_S32 && job->weights_zero_points
+    const vu zero_points = v.type == PRODUCT_S32 && job->weights_zero_points
                                ? vu_load(job->weights_zero_points + b.channel, b.outputs)
                                : vu_set(0);
     sum_t sums[STRIP];
@@ -224,11 +224,11 @@ INLINE void lanewise_strip(const cvy_lanewise_t *job, const strip_t *strip, vari
     static void strip_##permutes##width##stride(const cvy_lanewise_t *job, const strip_t *strip)   \
     {                                                                                              \
         if (job->gradient)                                                                         \
-            lanewise_strip(job, strip, (variant_t){CVY_F32, permutes, width, stride, true});       \
+            lanewise_strip(job, strip, (variant_t){PRODUCT_F32, permutes, width, stride, true});   \
         else if (job->unit == CVY_UNIT_F32)                                                        \
-            lanewise_strip(job, strip, (variant_t){CVY_F32, permutes, width, stride, false});      \
+            lanewise_strip(job, strip, (variant_t){PRODUCT_F32, permutes, width, stride, false});  \
         else                                                                                       \
-            lanewise_strip(job, strip, (variant_t){CVY_S32, permutes, width, stride, false});      \
+            lanewise_strip(job, strip, (variant_t){PRODUCT_S32, permutes, width, stride, false});  \
     }
 VARIANTS(DEFINE)
 #undef DEFINE
@@ -289,11 +289,11 @@ INLINE void find_columns(strip_t *strip, const cvy_axis_t *a, const strip_kernel
 static void upsample_strip(const cvy_lanewise_t *job, const strip_t *strip)
 {
     switch (job->axis[2].kernel) {
-    case 3: lanewise_strip(job, strip, (variant_t){CVY_F32, false, 3, UPSAMPLES, false}); break;
-    case 4: lanewise_strip(job, strip, (variant_t){CVY_F32, false, 4, UPSAMPLES, false}); break;
+    case 3: lanewise_strip(job, strip, (variant_t){PRODUCT_F32, false, 3, UPSAMPLES, false}); break;
+    case 4: lanewise_strip(job, strip, (variant_t){PRODUCT_F32, false, 4, UPSAMPLES, false}); break;
     default:
         lanewise_strip(job, strip,
-                       (variant_t){CVY_F32, false, CVY_MAX_UPSAMPLING_TAPS, UPSAMPLES, false});
+                       (variant_t){PRODUCT_F32, false, CVY_MAX_UPSAMPLING_TAPS, UPSAMPLES, false});
     }
 }
 

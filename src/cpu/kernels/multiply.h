@@ -1,17 +1,29 @@
-/* The multiply-add of each type, and what is fused after it. `type` is that of a's channels. */
+/* The multiply-add of each kind of unit, and what is fused after it. */
 #ifndef CVY_CPU_KERNELS_MULTIPLY_H
 #define CVY_CPU_KERNELS_MULTIPLY_H
 
-/* A type uses one member, and the other is compiled away. GCC spills sums that are cast inside a
+#include "cpu/kernels/affine.h"
+
+/* Named for the channels of a. */
+typedef enum {
+    PRODUCT_F32,
+    PRODUCT_BF16,
+    PRODUCT_S32,
+    PRODUCT_U8,
+    PRODUCT_S8,
+    PRODUCT_S16,
+} product_t;
+
+/* A product uses one member, and the other is compiled away. GCC spills sums that are cast inside a
  * loop. */
 typedef struct {
     vf real;
     vi whole;
 } sum_t;
 
-INLINE bool sums_floats(cvy_dtype_t type)
+INLINE bool sums_floats(product_t type)
 {
-    return type == CVY_F32 || type == CVY_BF16;
+    return type == PRODUCT_F32 || type == PRODUCT_BF16;
 }
 
 INLINE void start_sums(sum_t *sums, int count, vu units)
@@ -23,24 +35,30 @@ INLINE void start_sums(sum_t *sums, int count, vu units)
     }
 }
 
-INLINE void multiply_add(sum_t *sum, vu a, vu b, cvy_dtype_t type)
+INLINE void multiply_add(sum_t *sum, vu a, vu b, product_t type)
 {
+    const vu before = (vu)sum->whole;
+
     switch (type) {
-    case CVY_F32: sum->real = vf_fma((vf)a, (vf)b, sum->real); break;
+    case PRODUCT_F32: sum->real = vf_fma((vf)a, (vf)b, sum->real); break;
 #ifdef HAS_DOT_BF16
-    case CVY_BF16: sum->real = vf_dot_bf16(sum->real, a, b); break;
+    case PRODUCT_BF16: sum->real = vf_dot_bf16(sum->real, a, b); break;
 #endif
-    case CVY_S32: sum->whole = (vi)((vu)sum->whole + a * b); break;
-    default: sum->whole = (vi)vu_dot_int8((vu)sum->whole, a, b, type);
+#ifdef SHIFTED
+    case PRODUCT_U8: sum->whole = (vi)vu_dot_int8(before, a, b, CVY_U8); break;
+    case PRODUCT_S8: sum->whole = (vi)vu_dot_int8(before, a, b, CVY_S8); break;
+#endif
+    case PRODUCT_S32: sum->whole = (vi)(before + a * b); break;
+    default: sum->whole = (vi)vu_dot_s16(before, a, b);
     }
 }
 
-INLINE vu sum_units(const sum_t *sum, cvy_dtype_t type)
+INLINE vu sum_units(const sum_t *sum, product_t type)
 {
     return sums_floats(type) ? (vu)sum->real : (vu)sum->whole;
 }
 
-INLINE void add_units(sum_t *sum, vu x, cvy_dtype_t type)
+INLINE void add_units(sum_t *sum, vu x, product_t type)
 {
     if (sums_floats(type))
         sum->real += (vf)x;
@@ -54,7 +72,7 @@ INLINE vu load_bias(const cvy_fused_t *fused, int64_t column, int n)
 }
 
 /* Each bound takes a multiplier's slot, so it is left out where there is none. */
-INLINE void clamp_sums(sum_t *sums, int count, const cvy_fused_t *fused, cvy_dtype_t type)
+INLINE void clamp_sums(sum_t *sums, int count, const cvy_fused_t *fused, product_t type)
 {
     if (sums_floats(type) && fused->low > -INFINITY) {
         UNROLL

@@ -157,14 +157,29 @@ INLINE void vu_store_u8(void *p, vu x, int n)
         1);
 }
 
+/* Lanes are from -128 to 255, or INT32_MIN. */
+#define HAS_STORE_U8_PAIR
+INLINE void vu_store_u8_pair(void *p, vu a, vu b)
+{
+    const __m256i eights = _mm256_shuffle_epi8(_mm256_packs_epi32((__m256i)a, (__m256i)b),
+                                               _mm256_set1_epi64x(0x0e0c0a0806040200));
+
+    _mm_storeu_si128(
+        p, _mm_unpacklo_epi32(_mm256_castsi256_si128(eights), _mm256_extracti128_si256(eights, 1)));
+}
+
 INLINE void vf_store_f16(void *p, vf x, int n)
 {
     store_narrow(p, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT), n, 2);
 }
 
-INLINE vu vu_dot_s16(vi16 a, vi16 b)
+INLINE vu vu_dot_s16(vu sum, vu a, vu b)
 {
-    return (vu)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#ifdef HAS_DOT_U8_S8
+    return (vu)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
+#else
+    return sum + (vu)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+#endif
 }
 
 #ifdef HAS_DOT_U8_S8

@@ -104,9 +104,13 @@ INLINE void vf_store_f16(void *p, vf x, int n)
     _mm256_mask_storeu_epi16(p, first_lanes(n), _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
-INLINE vu vu_dot_s16(vi16 a, vi16 b)
+INLINE vu vu_dot_s16(vu sum, vu a, vu b)
 {
-    return (vu)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#ifdef HAS_DOT_U8_S8
+    return (vu)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+#else
+    return sum + (vu)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+#endif
 }
 
 #ifdef HAS_DOT_U8_S8
@@ -120,6 +124,12 @@ INLINE vu vu_dot_u8_s8(vu sum, vu a, vu b)
 INLINE vf vf_dot_bf16(vf sum, vu a, vu b)
 {
     return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+}
+
+/* Like the products, this takes a subnormal as zero. */
+INLINE void vf_store_bf16(void *p, vf x, int n)
+{
+    _mm256_mask_storeu_epi16(p, first_lanes(n), (__m256i)_mm512_cvtneps_pbh(x));
 }
 #endif
 

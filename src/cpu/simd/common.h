@@ -17,14 +17,14 @@ INLINE int lanes_left(int64_t count, int64_t done)
 #endif
 
 /* A float is loaded as one, which lets AVX-512 broadcast it within a multiply-add. */
-INLINE vu vu_broadcast(const void *p, cvy_dtype_t dtype)
+INLINE vu vu_broadcast(const void *p, bool is_float)
 {
     uint32_t unit;
     float real;
 
     memcpy(&unit, p, sizeof unit);
     memcpy(&real, p, sizeof real);
-    return dtype == CVY_F32 ? (vu)vf_set(real) : vu_set(unit);
+    return is_float ? (vu)vf_set(real) : vu_set(unit);
 }
 
 INLINE vf vf_clamp(vf x, vf low, vf high)
@@ -79,6 +79,7 @@ INLINE vf vf_load_as(const void *p, cvy_dtype_t dtype, int n)
     }
 }
 
+#ifndef HAS_DOT_BF16
 INLINE void vf_store_bf16(void *p, vf x, int n)
 {
     const vu bits = (vu)x;
@@ -86,6 +87,7 @@ INLINE void vf_store_bf16(void *p, vf x, int n)
 
     vu_store_u16(p, (vu)vf_select(vf_le(x, vf_set(INFINITY)), (vf)rounded, vf_set(NAN)) >> 16, n);
 }
+#endif
 
 INLINE vu vu_saturate_s32(vf x)
 {
@@ -105,6 +107,15 @@ INLINE void vf_store_as(void *p, cvy_dtype_t dtype, vf x, int n)
     default: vu_store_u8(p, (vu)vi_nearest(x), n);
     }
 }
+
+/* The lowest byte of each lane of a, and then of b. */
+#ifndef HAS_STORE_U8_PAIR
+INLINE void vu_store_u8_pair(void *p, vu a, vu b)
+{
+    vu_store_u8(p, a, LANES);
+    vu_store_u8((char *)p + LANES, b, LANES);
+}
+#endif
 
 #ifndef HAS_TRANSPOSE
 INLINE void vu_transpose(vu rows[LANES])
@@ -135,13 +146,6 @@ INLINE vu vu_dot_int8(vu sum, vu a, vu b, cvy_dtype_t a_type)
 INLINE vu vu_dot_int8(vu sum, vu a, vu b, cvy_dtype_t a_type)
 {
     return vu_dot_same_sign(sum, a, a_type == CVY_U8 ? b ^ 0x80808080 : b, a_type == CVY_S8);
-}
-#else
-/* Without either, a lane holds two channels of 16 bits: x86's pmaddubsw would saturate. */
-INLINE vu vu_dot_int8(vu sum, vu a, vu b, cvy_dtype_t a_type)
-{
-    (void)a_type;
-    return sum + vu_dot_s16((vi16)a, (vi16)b);
 }
 #endif
 

@@ -71,16 +71,17 @@ INLINE void vu_store(void *p, vu x, int n)
 NARROW(uint16_t, u16)
 NARROW(uint8_t, u8)
 
-/* Each lane's two products. */
-INLINE vu vu_dot_s16(vi16 a, vi16 b)
+/* Adds each lane's two products. */
+INLINE vu vu_dot_s16(vu sum, vu a, vu b)
 {
 #if defined __SSE2__
-    return (vu)_mm_madd_epi16((__m128i)a, (__m128i)b);
+    return sum + (vu)_mm_madd_epi16((__m128i)a, (__m128i)b);
 #elif defined __aarch64__
-    return (vu)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+    return sum + (vu)vpaddq_s32(vmull_s16(vget_low_s16((vi16)a), vget_low_s16((vi16)b)),
+                                vmull_high_s16((vi16)a, (vi16)b));
 #else
-    return (vu)(((vi)((vu)a << 16) >> 16) * ((vi)((vu)b << 16) >> 16) +
-                ((vi)a >> 16) * ((vi)b >> 16));
+    return sum + (vu)(((vi)(a << 16) >> 16) * ((vi)(b << 16) >> 16)) +
+           (vu)(((vi)a >> 16) * ((vi)b >> 16));
 #endif
 }
 

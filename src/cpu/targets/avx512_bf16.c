@@ -3,7 +3,7 @@
 
 #include "cpu/kernels/gemm.h"
 
-DEFINE_GEMM(gemm_bf16, CVY_BF16)
+DEFINE_GEMM(gemm_bf16, PRODUCT_BF16)
 
 void cvy_gemm_avx512_bf16(const cvy_gemm_t *g)
 {
