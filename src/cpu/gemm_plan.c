@@ -159,7 +159,7 @@ cvy_status_t cvy_plan_gemm(cvy_pd_t *pd)
         .channels = min64(c->depth * packed, c->form.ic),
         .copies = c->form.ic % packed != 0 ||
                   (c->form.blocks > 1 && tap_count(p) > 1 && c->form.depth <= CVY_MAX_LANES),
-        .padded = c->folded,
+        .padded_axes = c->folded,
         .dense = c->folded};
     const double reduction = (double)(tap_count(p) * c->form.depth);
     const double vectors = (double)c->form.width / (double)lanes;

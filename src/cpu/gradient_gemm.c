@@ -263,7 +263,7 @@ static cvy_status_t init(cvy_pd_t *pd)
                                               .channels = c->blocking.inputs,
                                               .copies = c->src_rows == 0 ||
                                                         src.pixel_step % CVY_ALIASING_PITCH == 0,
-                                              .padded = true});
+                                              .padded_axes = 3});
     c->plan.weights.chunk = p->groups > 1 ? shape_size(&c->box) : 0;
     c->panel_bytes = rows * pitch;
     c->at.rows = scratch_add(scratch, rows * (int64_t)sizeof(cvy_row_t));

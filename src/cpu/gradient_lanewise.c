@@ -26,8 +26,8 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
 
     for (int64_t pixel = pixels.first; cvy_next_box(&box, &pixels, &g->dst.shape, &c->lanewise.box);
          pixel = pixels.first) {
-        cvy_lanewise_t work =
-            cvy_lanewise_open(g->pd, &c->lanewise, &g->src, &box, blocks, NULL, scratch);
+        cvy_lanewise_t work = cvy_lanewise_open(g->pd, &c->lanewise, &g->src, &box, blocks,
+                                                (cvy_zero_points_t){0}, scratch);
         const cvy_tile_t staged = {scratch + c->dst,
                                    blocks.count * c->lanewise.form.width * CVY_UNIT_BYTES,
                                    box_size(&box), work.groups * p->oc};

@@ -9,6 +9,7 @@
 
 enum {
     CVY_UNIT_BYTES = 4,
+    CVY_CACHE_LINE = 64,
     CVY_MAX_LANES = 16,
     CVY_PANEL_VECTORS = 4, /* the most that a GEMM tile has */
     CVY_MAX_PANEL = CVY_MAX_LANES * CVY_PANEL_VECTORS,
@@ -136,6 +137,17 @@ typedef struct {
     int64_t output[CVY_BOX_AXES], tap[3];
 } cvy_steps_t;
 
+/* One for each of some channels, or NULL. */
+typedef struct {
+    const int32_t *src, *weights;
+} cvy_zero_points_t;
+
+/* Each byte serves so few taps of a dense row that widening it beforehand would not pay. */
+static inline bool reads_bytes(int64_t kernel, int64_t stride)
+{
+    return kernel / 2 <= stride;
+}
+
 /* A convolution of a box in which a vector, or block, holds whole groups. */
 typedef struct {
     const cvy_box_t *box;
@@ -147,13 +159,20 @@ typedef struct {
     char *weights; /* [block][tap][ic][lanes] */
     int64_t groups;
     int ic, oc, block_groups;
+    /* Of src. Only a depthwise forward convolution takes CVY_UNIT_BF16, or by reads_bytes
+     * CVY_UNIT_INT8. */
     cvy_unit_t unit;
+    char *taps; /* for integers, room for a copy of the weights; else NULL */
+    bool signed_bytes;
+    /* Depthwise, and with such zero points that bytes may be multiplied as floats, or that s32
+     * inputs come in pairs; see cvy_view_t. */
+    bool small_integers;
     bool gradient; /* adds to the weights the products of src and dst */
     /* Depthwise and dense, with stride 2 and up to CVY_MAX_UPSAMPLING_TAPS along W. src is then
      * where the first image's first input would be, and the steps are between inputs. */
     bool transposed;
-    bool prefetches;                    /* the next row of src and dst */
-    const int32_t *weights_zero_points; /* per output channel, for CVY_UNIT_S32 */
+    bool prefetches;               /* the next row of src and dst */
+    cvy_zero_points_t zero_points; /* CVY_UNIT_S32 has lost src's already */
     cvy_fused_t fused;
 } cvy_lanewise_t;
 
@@ -183,6 +202,8 @@ typedef struct {
      * multiple of the lanes, and b is [depth / lanes][column][lanes]. */
     cvy_gemm_fn *dots;
     void (*lanewise)(const cvy_lanewise_t *job);
+    /* Gives each unit the lower half of the one `next` bytes on as its upper half. */
+    void (*pair_up)(char *units, int64_t bytes, int64_t next);
     /* A correlation is reduce(spread(input) * evaluate(taps)); see kernels/winograd.h. */
     cvy_transform_fn *spread, *evaluate;
     void (*reduce)(const cvy_patch_t *patch, const char *points, int64_t step,

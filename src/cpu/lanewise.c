@@ -1,5 +1,5 @@
-/* Depthwise and small groups, forward or upsampling, with whole groups in each vector. int8 is
- * widened to s32 less its zero point on the way into the window, so it needs no correction. */
+/* Depthwise and small groups, forward or upsampling, with whole groups in each vector. int8 loses
+ * its zero points as it is loaded, so it needs no correction. */
 #include "cpu/lanewise.h"
 
 #include "cpu/epilogue.h"
@@ -19,7 +19,7 @@ typedef struct {
     cvy_lanewise_plan_t plan;
     cvy_split_t split; /* pixels by blocks */
     cvy_scratch_t scratch;
-    size_t sums;
+    size_t sums, taps;
 } config_t;
 
 typedef struct {
@@ -77,6 +77,23 @@ static const char *open_window(const cvy_problem_t *p, const cvy_window_t *windo
     return cvy_window_open(window, &view) - corner;
 }
 
+static bool is_depthwise_forward(const cvy_problem_t *p)
+{
+    return p->flow == CVY_FLOW_FORWARD && p->ic == 1 && p->oc == 1;
+}
+
+static cvy_unit_t src_unit(const cvy_problem_t *p)
+{
+    const cvy_axis_t *w = &p->axis[2];
+
+    if (is_depthwise_forward(p) && p->src.dtype == CVY_BF16)
+        return CVY_UNIT_BF16;
+    if (is_depthwise_forward(p) && is_int8(p->src.dtype) && reads_bytes(w->kernel, w->stride) &&
+        (w->spacing == 1 || w->kernel == 1))
+        return CVY_UNIT_INT8;
+    return widened_unit(p->src.dtype);
+}
+
 cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
 {
     const cvy_problem_t *p = &pd->problem;
@@ -94,14 +111,17 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
     const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){0});
     const cvy_shape_t outputs = output_shape(p);
     const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
-    cvy_window_needs_t needs = {.unit = plan->form.unit,
-                                .taps = plan->form.slices,
-                                .copies = src.group_channels != INT64_MAX};
+    cvy_window_needs_t needs = {
+        .unit = src_unit(p), .taps = plan->form.slices, .copies = src.group_channels != INT64_MAX};
     int64_t pixels = BOX_PIXELS;
 
-    plan->dst_in_place = p->flow == CVY_FLOW_WEIGHTS
-                             ? cvy_tensor_holds(&dst, CVY_UNIT_F32, p->groups * p->oc)
-                             : cvy_epilogue_fuses(p, p->groups * p->oc, 0);
+    needs.padded_axes = needs.unit == CVY_UNIT_S32 && is_depthwise_forward(p);
+    plan->dst_in_place =
+        p->flow == CVY_FLOW_WEIGHTS
+            ? cvy_tensor_holds(&dst, CVY_UNIT_F32, p->groups * p->oc)
+            : cvy_epilogue_fuses(p, p->groups * p->oc,
+                                 CVY_STORES_BYTES |
+                                     (needs.unit == CVY_UNIT_BF16 ? CVY_STORES_BF16 : 0));
 
     const bool in_place =
         plan->dst_in_place && cvy_tensor_holds(&src, needs.unit, p->groups * p->ic);
@@ -128,19 +148,47 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
     return CVY_SUCCESS;
 }
 
+/* The largest size of a byte less one of some zero points. */
+static double largest_difference(cvy_dtype_t dtype, const int32_t *zero_points, int64_t count)
+{
+    int32_t lowest = zero_points ? INT32_MAX : 0, highest = zero_points ? INT32_MIN : 0;
+
+    for (int64_t i = 0; zero_points && i < count; i++) {
+        lowest = zero_points[i] < lowest ? zero_points[i] : lowest;
+        highest = zero_points[i] > highest ? zero_points[i] : highest;
+    }
+    return dtype == CVY_U8 ? fmax(UINT8_MAX - (double)lowest, highest)
+                           : fmax(INT8_MAX - (double)lowest, (double)highest - INT8_MIN);
+}
+
+static bool has_small_integers(const cvy_problem_t *p, const cvy_zero_points_t *zero_points,
+                               int64_t channels)
+{
+    if (!is_int8(p->src.dtype) || !is_depthwise_forward(p))
+        return false;
+
+    const double input = largest_difference(p->src.dtype, zero_points->src, channels);
+    const double tap = largest_difference(p->weights.dtype, zero_points->weights, channels);
+
+    return src_unit(p) == CVY_UNIT_INT8 ? input * tap * (double)tap_count(p) <= 0x1p24
+                                        : fmax(input, tap) <= INT16_MAX;
+}
+
 cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *plan,
                                  const cvy_tensor_t *src, const cvy_box_t *box, cvy_range_t blocks,
-                                 const int32_t *zero_points, char *scratch)
+                                 cvy_zero_points_t zero_points, char *scratch)
 {
     const cvy_problem_t *p = &pd->problem;
     const cvy_range_t groups = lanewise_groups(plan, p, blocks);
+    const bool small_integers = has_small_integers(p, &zero_points, groups.count);
     const cvy_view_t view = {.kernels = pd_isa(pd)->kernels,
                              .tensor = src,
                              .axis = p->axis,
                              .outputs = box,
                              .taps = &plan->taps,
                              .channels = {groups.first * p->ic, groups.count * p->ic},
-                             .zero_points = zero_points,
+                             .zero_points = zero_points.src,
+                             .pairs = small_integers && plan->window.unit == CVY_UNIT_S32,
                              .scratch = scratch};
 
     return (cvy_lanewise_t){.box = box,
@@ -148,7 +196,10 @@ cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *
                             .src = open_window(p, &plan->window, view),
                             .src_steps = &plan->window.steps,
                             .groups = groups.count,
-                            .unit = plan->form.unit,
+                            .unit = plan->window.unit,
+                            .small_integers = small_integers,
+                            .signed_bytes = p->src.dtype == CVY_S8,
+                            .zero_points = zero_points,
                             .gradient = p->flow == CVY_FLOW_WEIGHTS,
                             .transposed = p->flow == CVY_FLOW_TRANSPOSED,
                             .prefetches = plan->prefetches,
@@ -178,22 +229,24 @@ static void run_chunk(const job_t *job, const cvy_box_t *box, int64_t pixel, cvy
     const int64_t channel = groups.first * p->oc;
     const cvy_tile_t sums = {scratch + c->sums, blocks.count * c->plan.form.width * CVY_UNIT_BYTES,
                              box_size(box), groups.count * p->oc};
-    int32_t values[CVY_LANEWISE_CHANNELS];
+    const bool writes_dst = job->epilogue.writes_dst;
+    int32_t values[2][CVY_LANEWISE_CHANNELS];
     int64_t steps[CVY_BOX_AXES];
-    cvy_lanewise_t work = cvy_lanewise_open(
-        job->pd, &c->plan, &job->src, box, blocks,
-        zero_points(job, &p->src_zero_point, exec->src_zero_point, groups, p->ic, values), scratch);
+    const cvy_zero_points_t both = {
+        zero_points(job, &p->src_zero_point, exec->src_zero_point, groups, p->ic, values[0]),
+        zero_points(job, &p->weights_zero_point, exec->weights_zero_point, groups, p->oc,
+                    values[1])};
+    cvy_lanewise_t work =
+        cvy_lanewise_open(job->pd, &c->plan, &job->src, box, blocks, both, scratch);
 
     dense_steps(box, sums.pitch, steps);
-    work.weights_zero_points =
-        zero_points(job, &p->weights_zero_point, exec->weights_zero_point, groups, p->oc, values);
+    work.taps = is_int8(p->src.dtype) ? scratch + c->taps : NULL;
     work.weights = (char *)place_address(exec->weights) + blocks.first * c->plan.form.panel_bytes;
-    work.dst =
-        c->plan.dst_in_place ? channel_address(dst, channel) + corner_offset(dst, box) : sums.data;
-    work.dst_steps = c->plan.dst_in_place ? dst->step : steps;
+    work.dst = writes_dst ? channel_address(dst, channel) + corner_offset(dst, box) : sums.data;
+    work.dst_steps = writes_dst ? dst->step : steps;
     work.fused = epilogue_fused(&job->epilogue, channel);
     job->epilogue.kernels->lanewise(&work);
-    if (!c->plan.dst_in_place)
+    if (!writes_dst)
         cvy_epilogue_store(&job->epilogue, &sums, pixel, channel);
 }
 
@@ -260,10 +313,12 @@ static cvy_status_t init(cvy_pd_t *pd)
                                       .shared_row = cvy_sharing_cycles(p),
                                       .column = (taps + halo) * CVY_FETCH_CYCLES});
     scratch_add(&c->scratch, c->plan.window.bytes);
-    c->sums =
-        scratch_add(&c->scratch, c->plan.dst_in_place ? 0
-                                                      : shape_size(&c->plan.box) * c->plan.chunk *
-                                                            form->width * CVY_UNIT_BYTES);
+    c->taps =
+        scratch_add(&c->scratch, is_int8(p->src.dtype) ? c->plan.chunk * form->panel_bytes : 0);
+    c->sums = scratch_add(&c->scratch, !needs_sums_scratch(p, c->plan.dst_in_place)
+                                           ? 0
+                                           : shape_size(&c->plan.box) * c->plan.chunk *
+                                                 form->width * CVY_UNIT_BYTES);
     scratch_reserve(&c->scratch, pd, &c->split);
     cvy_pd_describe(pd, "%s", pd_isa(pd)->name);
     return CVY_SUCCESS;

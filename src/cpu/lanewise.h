@@ -27,9 +27,9 @@ static inline cvy_range_t lanewise_groups(const cvy_lanewise_plan_t *plan, const
 }
 
 /* Opens the window of a box and some blocks, and describes them to a kernel but for dst and the
- * weights. `zero_points` are those of the blocks' inputs, or NULL. */
+ * weights. */
 cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *plan,
                                  const cvy_tensor_t *src, const cvy_box_t *box, cvy_range_t blocks,
-                                 const int32_t *zero_points, char *scratch);
+                                 cvy_zero_points_t zero_points, char *scratch);
 
 #endif

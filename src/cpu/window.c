@@ -1,7 +1,5 @@
 #include "cpu/window.h"
 
-enum { CACHE_LINE = 64 };
-
 static int64_t span(const cvy_axis_t *a, int64_t outputs, int64_t taps)
 {
     return (outputs - 1) * a->stride + (taps - 1) * a->spacing;
@@ -10,7 +8,7 @@ static int64_t span(const cvy_axis_t *a, int64_t outputs, int64_t taps)
 static bool works_in_place(const cvy_tensor_t *t, const cvy_axis_t axis[3],
                            const cvy_window_needs_t *needs, int64_t pitch)
 {
-    for (int i = 0; i < 3 && needs->padded; i++)
+    for (int i = 3 - needs->padded_axes; i < 3; i++)
         if (axis[i].pad > 0 ||
             span(&axis[i], axis[i].out, axis[i].kernel) - axis[i].pad >= axis[i].in)
             return false;
@@ -38,8 +36,8 @@ static int64_t plan_axis(cvy_window_t *w, int i, const cvy_axis_t *a, int64_t ou
     w->axis[i].interval = interval;
     w->steps.output[i + 1] = a->stride / interval * slot;
     w->steps.tap[i] = a->spacing / interval * slot;
-    if (i == 2 && !w->padded && interval == 1 && outputs == a->out && a->in <= slots + a->stride &&
-        a->in <= 2 * slots) {
+    if (i == 2 && !w->padded_axes && interval == 1 && outputs == a->out &&
+        a->in <= slots + a->stride && a->in <= 2 * slots) {
         w->whole_rows = true;
         slots = a->in;
     }
@@ -49,7 +47,7 @@ static int64_t plan_axis(cvy_window_t *w, int i, const cvy_axis_t *a, int64_t ou
 cvy_window_t cvy_window_plan(const cvy_tensor_t *tensor, const cvy_axis_t axis[3],
                              const cvy_window_needs_t *needs)
 {
-    cvy_window_t w = {.unit = needs->unit, .padded = needs->padded};
+    cvy_window_t w = {.unit = needs->unit, .padded_axes = needs->padded_axes};
     int64_t bytes = div_up(needs->channels, unit_channels(needs->unit)) * CVY_UNIT_BYTES;
 
     if (works_in_place(tensor, axis, needs, bytes)) {
@@ -63,8 +61,8 @@ cvy_window_t cvy_window_plan(const cvy_tensor_t *tensor, const cvy_axis_t axis[3
         }
         return w;
     }
-    if (!needs->dense && bytes > CACHE_LINE)
-        bytes = round_up(bytes, CACHE_LINE) + (bytes % CVY_ALIASING_PITCH ? 0 : CACHE_LINE);
+    if (!needs->dense && bytes > CVY_CACHE_LINE)
+        bytes = round_up(bytes, CVY_CACHE_LINE) + (bytes % CVY_ALIASING_PITCH ? 0 : CVY_CACHE_LINE);
     for (int i = 2; i >= 0; i--)
         bytes = plan_axis(&w, i, &axis[i], needs->outputs.axis[i + 1], needs->taps.axis[i + 1],
                           bytes, i == 2 && is_channels_first(tensor));
@@ -112,7 +110,7 @@ static band_t open_band(const cvy_window_t *w, const cvy_view_t *v, int i, int64
     const int64_t step = v->tensor->step[i + 1];
 
     to += index * w->steps.tap[i];
-    if (w->padded && inside.count < slots) {
+    if (i >= 3 - w->padded_axes && inside.count < slots) {
         memset(to, 0, inside.first * slot);
         memset(to + range_end(inside) * slot, 0, (slots - range_end(inside)) * slot);
     }
@@ -136,6 +134,9 @@ static void copy_rows(const cvy_window_t *w, const cvy_view_t *v, const band_t *
                 cvy_tensor_stage(v->kernels, v->tensor, row.offset, row.step, v->channels.first,
                                  &tile, w->unit, v->zero_points);
         }
+        if (v->pairs)
+            v->kernels->pair_up(rows->to + h * w->axis[1].slot, w->axis[1].slot - w->steps.tap[2],
+                                w->steps.tap[2]);
     }
 }
 

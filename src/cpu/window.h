@@ -13,13 +13,13 @@ typedef struct {
     cvy_shape_t outputs, taps; /* the largest boxes */
     int64_t channels;          /* the most at a time */
     bool copies;               /* even where the tensor would do */
-    bool padded;               /* padding has to be there, as zeros */
+    int padded_axes;           /* from W outwards, whose padding has to be there, as zeros */
     bool dense;                /* nothing may lie between pixels */
 } cvy_window_needs_t;
 
 typedef struct {
     cvy_unit_t unit;
-    bool padded;
+    int padded_axes;
     bool whole_rows; /* a copy has all of W and no more, so that its rows join into one run */
     int64_t bytes;   /* of a copy; 0 in place */
     cvy_steps_t steps;
@@ -41,6 +41,7 @@ typedef struct {
     const cvy_box_t *outputs, *taps;
     cvy_range_t channels;
     const int32_t *zero_points; /* see cvy_stage_fn */
+    bool pairs; /* each s32 becomes two s16: itself, and what the next tap along W takes */
     char *scratch;
 } cvy_view_t;
 

@@ -25,9 +25,9 @@ INLINE vf scale_and_clamp(vf x, const affine_vectors_t *v)
 }
 
 /* An integer sum as an 8-bit destination holds it, in each lane's lowest byte. */
-INLINE vu requantize(vu sum, const affine_vectors_t *v)
+INLINE vu requantize(vf sum, const affine_vectors_t *v)
 {
-    return (vu)vi_nearest(scale_and_clamp(vf_from_s32(sum), v));
+    return (vu)vi_nearest(scale_and_clamp(sum, v));
 }
 
 #endif

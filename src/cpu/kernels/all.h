@@ -15,7 +15,8 @@ DEFINE_GEMM(gemm_f32, PRODUCT_F32)
     {                                                                                              \
         .lanes = LANES, .panel_vectors = PANEL_VECTORS, .stage = stage, .finish = finish,          \
         .post_op = post_op, .add_scaled = add_scaled, .gemm = gemm_f32, .lanewise = lanewise,      \
-        .dots = dots, .spread = spread, .evaluate = evaluate, .reduce = reduce,                    \
+        .dots = dots, .pair_up = pair_inputs, .spread = spread, .evaluate = evaluate,              \
+        .reduce = reduce,                                                                          \
     }
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "cpu/kernels/multiply.h"
 
-enum { PANEL_VECTORS = REGISTERS / 8, TILE_ROWS = 12, CACHE_LINE = 64 };
+enum { PANEL_VECTORS = REGISTERS / 8, TILE_ROWS = 12 };
 
 extern const uint32_t cvy_gemm_zeros[CVY_MAX_DEPTH];
 
@@ -98,7 +98,7 @@ INLINE void multiply_tile(sum_t *sums, const cvy_gemm_t *g, const cvy_row_t *row
             int64_t stop = end;
 
             if (g->a_ahead) {
-                stop = min64(k + CACHE_LINE, end);
+                stop = min64(k + CVY_CACHE_LINE, end);
                 UNROLL
                 for (int m = 0; m < t.rows; m++)
                     __builtin_prefetch(a[m] + g->a_ahead + k, 0, 3);
@@ -201,7 +201,7 @@ INLINE void store_narrow_row(char *c, const sum_t *sums, const affine_vectors_t 
             vf_store_bf16(c + j * VECTOR_BYTES / 2, sums[j].real, lanes[j]);
             continue;
         }
-        bytes[j] = requantize(sum_units(&sums[j], t.type), &affine[j]);
+        bytes[j] = requantize(vf_from_s32((vu)sums[j].whole), &affine[j]);
         if (j >= 2 * pairs)
             vu_store_u8(c + j * LANES, bytes[j], lanes[j]);
         else if (j % 2)
@@ -256,7 +256,7 @@ INLINE void prefetch_tile(const char *c, const cvy_row_t *row, tile_t t)
 {
     UNROLL
     for (int i = 0; i < t.rows * t.vectors; i++)
-        if (i % t.vectors * VECTOR_BYTES % CACHE_LINE == 0)
+        if (i % t.vectors * VECTOR_BYTES % CVY_CACHE_LINE == 0)
             __builtin_prefetch(c + row[i / t.vectors].c + i % t.vectors * VECTOR_BYTES, 0, 2);
 }
 
