@@ -36,7 +36,7 @@ cvy_form_t cvy_form(const cvy_pd_t *pd, const cvy_problem_t *p, cvy_form_t form)
         form.slices.axis[i + 1] = min64(s->step, kernel) * div_up(div_up(kernel, s->step), s->taps);
         form.points *= s->taps > 1 ? CVY_POINTS : 1;
     }
-    form.slice_bytes = form.depth * form.width * CVY_UNIT_BYTES;
+    form.slice_bytes = round_up(form.depth, kernels->lanes / lanes) * form.width * CVY_UNIT_BYTES;
     form.point_bytes = shape_size(&form.slices) * form.slice_bytes;
     form.panel_bytes = form.points * form.point_bytes;
     return form;

@@ -48,10 +48,12 @@ cvy_status_t cvy_pd_use_form(cvy_pd_t *pd, const cvy_form_t *form);
 static inline bool cvy_takes_dots(const cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
-    const int lanes = pd_isa(pd)->kernels->lanes;
+    const int64_t depth =
+        div_up(p->ic, is_int8(p->src.dtype) ? unit_channels(pd_isa(pd)->int8->unit) : 1);
 
-    return p->flow == CVY_FLOW_FORWARD && !is_int8(p->src.dtype) && 2 * p->oc <= lanes &&
-           p->ic % lanes == 0 && p->ic * tap_count(p) >= 8 * p->oc;
+    return p->flow == CVY_FLOW_FORWARD &&
+           2 * p->oc * div_up(depth, pd_isa(pd)->kernels->lanes) <= depth &&
+           depth * tap_count(p) >= 8 * p->oc;
 }
 
 /* The first taps of a slice. */

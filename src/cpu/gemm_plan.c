@@ -35,12 +35,13 @@ static cvy_status_t choose_form(cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tens
         form.block_groups = 1;
     while (p->groups % form.block_groups)
         form.block_groups--;
+    if (form.block_groups == 1 && cvy_takes_dots(pd))
+        form.family = CVY_FORM_DOTS;
     c->kernel = isa->kernels->gemm;
     if (is_int8(p->src.dtype)) {
         form.unit = isa->int8->unit;
-        c->kernel = int8_gemm(pd)->gemm;
-    } else if (cvy_takes_dots(pd)) {
-        form.family = CVY_FORM_DOTS;
+        c->kernel = form.family == CVY_FORM_DOTS ? int8_gemm(pd)->dots : int8_gemm(pd)->gemm;
+    } else if (form.family == CVY_FORM_DOTS) {
         c->kernel = isa->kernels->dots;
     } else if (p->src.dtype == CVY_BF16 && isa->gemm_bf16) {
         form.unit = CVY_UNIT_BF16;

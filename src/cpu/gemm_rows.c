@@ -151,6 +151,15 @@ static cvy_box_t taps_in_reach(const cvy_gemm_task_t *t)
     return taps;
 }
 
+/* The rows for `listed` serve another box. So they do a shorter run along W, if all are alike. */
+static bool starts_with(const cvy_outline_t *listed, cvy_outline_t other)
+{
+    if (other.count[0] * other.count[1] * other.count[2] == 1 && !other.before[2] &&
+        !other.after[2])
+        other.count[3] = max64(other.count[3], listed->count[3]);
+    return memcmp(listed, &other, sizeof other) == 0;
+}
+
 void cvy_enter_box(cvy_gemm_task_t *t)
 {
     const cvy_problem_t *p = &t->job->pd->problem;
@@ -165,7 +174,7 @@ void cvy_enter_box(cvy_gemm_task_t *t)
         outline.before[i] = max64(0, a->pad - outputs.first * a->stride);
         outline.after[i] = max64(0, last - a->pad + 1 - a->in);
     }
-    if (memcmp(&outline, &t->outline, sizeof outline) == 0)
+    if (starts_with(&t->outline, outline))
         return;
     t->outline = outline;
     t->reach = taps_in_reach(t);

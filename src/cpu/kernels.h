@@ -164,7 +164,7 @@ typedef struct {
     cvy_unit_t unit;
     char *taps; /* for integers, room for a copy of the weights; else NULL */
     bool signed_bytes;
-    /* Depthwise, and with such zero points that bytes may be multiplied as floats, or that s32
+    /* The zero points are such that bytes may be multiplied as floats, or that s32
      * inputs come in pairs; see cvy_view_t. */
     bool small_integers;
     bool gradient; /* adds to the weights the products of src and dst */
@@ -198,8 +198,8 @@ typedef struct {
     /* to += factor * from, modulo 2^32. */
     void (*add_scaled)(int32_t *to, const int32_t *from, uint32_t factor, int count);
     cvy_gemm_fn *gemm;
-    /* The same GEMM for at most widest_panel columns, with vectors along the depth. That is a
-     * multiple of the lanes, and b is [depth / lanes][column][lanes]. */
+    /* The same GEMM for as many columns as a panel has vectors, with vectors along the depth. So b
+     * is [depth / lanes][column][lanes], padded with zeros. */
     cvy_gemm_fn *dots;
     void (*lanewise)(const cvy_lanewise_t *job);
     /* Gives each unit the lower half of the one `next` bytes on as its upper half. */
@@ -211,7 +211,7 @@ typedef struct {
 } cvy_kernels_t;
 
 typedef struct {
-    cvy_gemm_fn *gemm;
+    cvy_gemm_fn *gemm, *dots;
     /* Gives each row the sum of what it reads of a. Writes whole vectors. */
     void (*sum_inputs)(const cvy_gemm_t *gemm, uint32_t *sums);
 } cvy_int8_gemm_t;

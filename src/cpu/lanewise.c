@@ -162,13 +162,13 @@ static double largest_difference(cvy_dtype_t dtype, const int32_t *zero_points, 
 }
 
 static bool has_small_integers(const cvy_problem_t *p, const cvy_zero_points_t *zero_points,
-                               int64_t channels)
+                               int64_t groups)
 {
-    if (!is_int8(p->src.dtype) || !is_depthwise_forward(p))
+    if (!is_int8(p->src.dtype))
         return false;
 
-    const double input = largest_difference(p->src.dtype, zero_points->src, channels);
-    const double tap = largest_difference(p->weights.dtype, zero_points->weights, channels);
+    const double input = largest_difference(p->src.dtype, zero_points->src, groups * p->ic);
+    const double tap = largest_difference(p->weights.dtype, zero_points->weights, groups * p->oc);
 
     return src_unit(p) == CVY_UNIT_INT8 ? input * tap * (double)tap_count(p) <= 0x1p24
                                         : fmax(input, tap) <= INT16_MAX;
@@ -181,15 +181,17 @@ cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *
     const cvy_problem_t *p = &pd->problem;
     const cvy_range_t groups = lanewise_groups(plan, p, blocks);
     const bool small_integers = has_small_integers(p, &zero_points, groups.count);
-    const cvy_view_t view = {.kernels = pd_isa(pd)->kernels,
-                             .tensor = src,
-                             .axis = p->axis,
-                             .outputs = box,
-                             .taps = &plan->taps,
-                             .channels = {groups.first * p->ic, groups.count * p->ic},
-                             .zero_points = zero_points.src,
-                             .pairs = small_integers && plan->window.unit == CVY_UNIT_S32,
-                             .scratch = scratch};
+    const int64_t neighbour = is_depthwise_forward(p) ? plan->window.steps.tap[2] : CVY_UNIT_BYTES;
+    const cvy_view_t view = {
+        .kernels = pd_isa(pd)->kernels,
+        .tensor = src,
+        .axis = p->axis,
+        .outputs = box,
+        .taps = &plan->taps,
+        .channels = {groups.first * p->ic, groups.count * p->ic},
+        .zero_points = zero_points.src,
+        .pair_step = small_integers && plan->window.unit == CVY_UNIT_S32 ? neighbour : 0,
+        .scratch = scratch};
 
     return (cvy_lanewise_t){.box = box,
                             .axis = p->axis,
@@ -298,7 +300,8 @@ static cvy_status_t init(cvy_pd_t *pd)
 
     REQUIRE(pd, p->flow == CVY_FLOW_FORWARD || upsamples(p),
             "neither a forward convolution nor a depthwise upsampling by 2");
-    REQUIRE(pd, !is_int8(p->src.dtype) || p->ic < 4, "int8 dot products are faster");
+    REQUIRE(pd, !is_int8(p->src.dtype) || p->ic < 4 || pd_isa(pd)->int8->unit == CVY_UNIT_S16,
+            "int8 dot products are faster");
     TRY(cvy_lanewise_plan(pd, &c->plan));
     TRY(cvy_pd_use_form(pd, form));
 

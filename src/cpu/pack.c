@@ -70,31 +70,29 @@ static void pack_piece(piece_t *piece, int64_t slice, char *to)
     const job_t *job = piece->job;
     const cvy_form_t *form = &job->config->form;
     const int channels = unit_channels(form->unit);
-    const int64_t units = div_up(piece->inputs.count, channels);
+    const int lanes = form->family == CVY_FORM_DOTS ? job->kernels->lanes : 1; /* along the depth */
+    const int64_t units = round_up(div_up(piece->inputs.count, channels), lanes);
     const int64_t pitch = form->width * CVY_UNIT_BYTES;
+    char *const values = piece->values;
 
     piece->place_bytes = units * channels * pitch;
-    memset(piece->values, 0, slice_size(form) * piece->place_bytes);
+    memset(values, 0, slice_size(form) * piece->place_bytes);
     cvy_slice_visit(form, &job->problem, slice, load_tap, piece);
     if (form->points > 1) {
-        const cvy_patch_t taps = cvy_slice_patch(form, piece->values, piece->place_bytes);
+        const cvy_patch_t taps = cvy_slice_patch(form, values, piece->place_bytes);
 
         job->kernels->evaluate(&taps, to, form->point_bytes);
-    } else if (form->family == CVY_FORM_DOTS) {
-        const int lanes = job->kernels->lanes;
-
-        for (int64_t u = 0; u < units; u += lanes)
-            job->kernels->stage(
-                &(cvy_tile_t){to + u * pitch, lanes * CVY_UNIT_BYTES, form->width, lanes},
-                CVY_UNIT_F32,
-                &(cvy_run_t){piece->values + u * pitch, CVY_F32, CVY_UNIT_BYTES, pitch}, NULL);
-    } else if (channels == 1) {
-        memcpy(to, piece->values, piece->place_bytes);
-    } else {
-        for (int64_t u = 0; u < units; u++)
-            join((uint32_t *)(to + u * pitch), (uint32_t *)(piece->values + u * channels * pitch),
-                 form->width, form->unit, job->weights.dtype);
+        return;
     }
+    for (int64_t u = 0; u < units && channels > 1; u++)
+        join((uint32_t *)(values + u * pitch), (uint32_t *)(values + u * channels * pitch),
+             form->width, form->unit, job->weights.dtype);
+    if (lanes == 1)
+        memcpy(to, values, units * pitch);
+    for (int64_t u = 0; u < units && lanes > 1; u += lanes)
+        job->kernels->stage(
+            &(cvy_tile_t){to + u * pitch, lanes * CVY_UNIT_BYTES, form->width, lanes}, CVY_UNIT_S32,
+            &(cvy_run_t){values + u * pitch, CVY_S32, CVY_UNIT_BYTES, pitch}, NULL);
 }
 
 static void pack_task(int64_t task, void *context)

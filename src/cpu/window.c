@@ -134,9 +134,9 @@ static void copy_rows(const cvy_window_t *w, const cvy_view_t *v, const band_t *
                 cvy_tensor_stage(v->kernels, v->tensor, row.offset, row.step, v->channels.first,
                                  &tile, w->unit, v->zero_points);
         }
-        if (v->pairs)
-            v->kernels->pair_up(rows->to + h * w->axis[1].slot, w->axis[1].slot - w->steps.tap[2],
-                                w->steps.tap[2]);
+        if (v->pair_step)
+            v->kernels->pair_up(rows->to + h * w->axis[1].slot,
+                                together * w->axis[1].slot - v->pair_step, v->pair_step);
     }
 }
 

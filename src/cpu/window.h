@@ -41,7 +41,7 @@ typedef struct {
     const cvy_box_t *outputs, *taps;
     cvy_range_t channels;
     const int32_t *zero_points; /* see cvy_stage_fn */
-    bool pairs; /* each s32 becomes two s16: itself, and what the next tap along W takes */
+    int64_t pair_step; /* unless 0, each s32 becomes two s16: itself, and the one this far on */
     char *scratch;
 } cvy_view_t;
 

@@ -10,6 +10,7 @@
 #include "cpu/kernels/winograd.h"
 
 DEFINE_GEMM(gemm_f32, PRODUCT_F32)
+DEFINE_DOTS(dots, PRODUCT_F32)
 
 #define KERNELS                                                                                    \
     {                                                                                              \

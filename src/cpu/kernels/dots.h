@@ -62,42 +62,65 @@ INLINE void dot_rows_with_unit(const cvy_gemm_t *given, product_t type, uint32_t
     }
 }
 
-INLINE void dot_tile(const cvy_gemm_t *g, const cvy_row_t *row, int rows, int columns)
+INLINE void store_float_dots(const float *totals, const cvy_gemm_t *g, const cvy_row_t *row,
+                             int columns)
 {
-    float totals[PADDED_SUMS];
-
-    dot_products(totals, g, row, (tile_t){PRODUCT_F32, rows, columns, .dots = true});
-
     const float *bias = (const float *)g->fused.bias, low = g->fused.low, high = g->fused.high;
+    float *c = (float *)(g->c + row->c);
 
-    for (int m = 0; m < rows; m++) {
-        float *c = (float *)(g->c + row[m].c);
+    for (int j = 0; j < columns; j++) {
+        float x = totals[j];
 
-        for (int j = 0; j < columns; j++) {
-            float x = totals[m * columns + j];
-
-            x += g->accumulate ? c[j] : 0;
-            x += bias ? bias[j] : 0;
-            x = low > x ? low : x;
-            c[j] = high < x ? high : x;
-        }
+        x += g->accumulate ? c[j] : 0;
+        x += bias ? bias[j] : 0;
+        x = low > x ? low : x;
+        c[j] = high < x ? high : x;
     }
 }
 
-INLINE void dot_rows(const cvy_gemm_t *g, int columns)
+INLINE void store_integer_dots(const uint32_t *totals, const cvy_gemm_t *g, const cvy_row_t *row,
+                               int columns)
+{
+    uint32_t *c = (uint32_t *)(g->c + row->c);
+
+    for (int j = 0; j < columns; j++)
+        c[j] = totals[j] + (g->accumulate ? c[j] : 0) +
+               (g->fused.bias ? ((const uint32_t *)(g->fused.bias + row->bias))[j] : 0) +
+               (g->factors ? g->factors[j] * g->input_sums[row - g->rows] : 0);
+}
+
+INLINE void dot_tile(const cvy_gemm_t *g, const cvy_row_t *row, tile_t t)
+{
+    union {
+        float real[PADDED_SUMS];
+        uint32_t whole[PADDED_SUMS];
+    } totals;
+
+    dot_products(&totals, g, row, t);
+    for (int m = 0; m < t.rows; m++) {
+        if (sums_floats(t.type))
+            store_float_dots(totals.real + m * t.vectors, g, row + m, t.vectors);
+        else
+            store_integer_dots(totals.whole + m * t.vectors, g, row + m, t.vectors);
+    }
+}
+
+INLINE void dot_rows(const cvy_gemm_t *g, product_t type, int columns)
 {
     const int rows = (int)min64(DOT_ROWS, tile_rows(PANEL_VECTORS, columns));
     const cvy_row_t *row = g->rows, *const end = row + g->row_count;
 
     for (; end - row >= rows; row += rows)
-        dot_tile(g, row, rows, columns);
+        dot_tile(g, row, (tile_t){type, rows, columns, .dots = true});
     for (; row < end; row++)
-        dot_tile(g, row, 1, columns);
+        dot_tile(g, row, (tile_t){type, 1, columns, .dots = true});
 }
 
-INLINE void dots(const cvy_gemm_t *g)
-{
-    WITH_CONSTANT_VECTORS(g->columns, widest_panel(PANEL_VECTORS), dot_rows, g);
-}
+/* Defines a cvy_gemm_fn. */
+#define DEFINE_DOTS(name, type)                                                                    \
+    static void name(const cvy_gemm_t *g)                                                          \
+    {                                                                                              \
+        WITH_CONSTANT_VECTORS(g->columns, most_vectors(type), dot_rows, g, type);                  \
+    }
 
 #endif

@@ -67,6 +67,26 @@ INLINE void finish_scattering(cvy_tile_t from, const affine_vectors_t *v, cvy_ru
     }
 }
 
+/* Contiguous pixels of so few channels that a vector takes several. */
+INLINE void finish_several(cvy_tile_t from, affine_vectors_t v, cvy_run_t to, cvy_dtype_t dtype)
+{
+    const int step = LANES / (int)from.channels * (int)from.channels;
+    const int64_t count = from.pixels * from.channels;
+    vu channels;
+
+    for (int i = 0; i < LANES; i++)
+        channels[i] = i % (uint32_t)from.channels;
+    v.scale = (vf)vu_permute((vu)v.scale, channels);
+    v.bias = (vf)vu_permute((vu)v.bias, channels);
+    /* Lanes past the step are right too, and are written again. */
+    for (int64_t i = 0; i < count; i += step) {
+        const int n = lanes_left(count, i);
+
+        vf_store_as(to.data + i * element_bytes(dtype), dtype,
+                    apply_affine(vu_load(from.data + i * CVY_UNIT_BYTES, n), &v, dtype), n);
+    }
+}
+
 INLINE void finish_as(cvy_tile_t from, const cvy_affine_t *affine, int64_t channel, cvy_run_t to,
                       cvy_dtype_t dtype)
 {
@@ -74,7 +94,11 @@ INLINE void finish_as(cvy_tile_t from, const cvy_affine_t *affine, int64_t chann
         const int n = lanes_left(from.channels, c);
         const affine_vectors_t v = load_affine(affine, channel + c, n);
 
-        if (to.channel == element_bytes(dtype))
+        if (2 * from.channels <= LANES && from.pitch == n * CVY_UNIT_BYTES &&
+            from.data != to.data && to.pixel == n * element_bytes(dtype) &&
+            (n == 1 || to.channel == element_bytes(dtype)))
+            finish_several(from, v, to, dtype);
+        else if (to.channel == element_bytes(dtype))
             WITH_LANES(n, finish_channels_last, from, &v, to, dtype);
         else if (to.pixel == element_bytes(dtype))
             WITH_LANES(n, finish_channels_first, from, &v, to, dtype);

@@ -4,64 +4,85 @@
 
 #include "cpu/kernels/strip.h"
 
-/* X(permutes, width, stride), the general ones last. */
-#define VARIANTS(X)                                                                                \
-    X(0, 2, 1)                                                                                     \
-    X(0, 3, 1)                                                                                     \
-    X(0, 3, 2) X(0, 5, 1) X(0, 5, 2) X(0, 7, 1) X(1, 3, 1) X(1, 3, 2) X(0, 1, 1) X(1, 1, 1)
+#ifdef HAS_PERMUTE_FOURS
+#define FOURS_VARIANTS(X) X(FOURS, 3, 1) X(FOURS, 3, 2)
+#else
+#define FOURS_VARIANTS(X)
+#endif
 
-/* Only the general variants multiply depthwise integers as s32. */
-INLINE void strip_of_any_unit(const cvy_lanewise_t *job, const strip_t *strip, bool permutes,
+/* X(gather, width, stride), the best first. */
+// clang-format off
+#define VARIANTS(X)                                                                                \
+    X(OWN, 2, 1) X(OWN, 3, 1) X(OWN, 3, 2) X(OWN, 5, 1) X(OWN, 5, 2) X(OWN, 7, 1) X(OWN, 1, 1)     \
+    FOURS_VARIANTS(X) X(PERMUTED, 3, 1) X(PERMUTED, 3, 2) X(PERMUTED, 1, 1)
+// clang-format on
+
+/* Only the general variants multiply integers that are not small. */
+INLINE void strip_of_any_unit(const cvy_lanewise_t *job, const strip_t *strip, gather_t gather,
                               int width, int stride)
 {
 #define RUN(type, unit, gradient)                                                                  \
-    lanewise_strip(job, strip, (variant_t){type, permutes, width, stride, gradient, unit})
+    lanewise_strip(job, strip, (variant_t){type, gather, width, stride, gradient, unit})
     const bool bytes =
-        !permutes && (width > 1 ? reads_bytes(width, stride) : job->unit == CVY_UNIT_INT8);
+        gather == OWN && (width > 1 ? reads_bytes(width, stride) : job->unit == CVY_UNIT_INT8);
+    const bool small = width > 1 || job->small_integers;
 
     if (job->gradient)
         RUN(PRODUCT_F32, CVY_UNIT_F32, true);
     else if (job->unit == CVY_UNIT_F32)
         RUN(PRODUCT_F32, CVY_UNIT_F32, false);
-    else if (!permutes && job->unit == CVY_UNIT_BF16)
+    else if (gather == OWN && job->unit == CVY_UNIT_BF16)
         RUN(PRODUCT_F32, CVY_UNIT_BF16, false);
-    else if (bytes && (width > 1 || job->small_integers))
+    else if (bytes && small)
         RUN(PRODUCT_F32, CVY_UNIT_INT8, false);
     else if (bytes)
         RUN(PRODUCT_S32, CVY_UNIT_INT8, false);
-    else if (permutes || (width == 1 && !job->small_integers))
-        RUN(PRODUCT_S32, CVY_UNIT_S32, false);
-    else
+    else if (small)
         RUN(PRODUCT_S16, CVY_UNIT_S32, false);
+    else
+        RUN(PRODUCT_S32, CVY_UNIT_S32, false);
 #undef RUN
 }
 
-#define DEFINE(permutes, width, stride)                                                            \
-    static void strip_##permutes##width##stride(const cvy_lanewise_t *job, const strip_t *strip)   \
+#define DEFINE(gather, width, stride)                                                              \
+    static void strip_##gather##width##stride(const cvy_lanewise_t *job, const strip_t *strip)     \
     {                                                                                              \
-        strip_of_any_unit(job, strip, permutes, width, stride);                                    \
+        strip_of_any_unit(job, strip, gather, width, stride);                                      \
     }
 VARIANTS(DEFINE)
 #undef DEFINE
 
 typedef struct {
-    bool permutes;
+    gather_t gather;
     int width, stride;
     void (*run)(const cvy_lanewise_t *job, const strip_t *strip);
 } strip_kernel_t;
 
+static bool is_depthwise(const cvy_lanewise_t *job)
+{
+    return job->ic == 1 && job->oc == 1;
+}
+
+static bool can_gather(const cvy_lanewise_t *job, gather_t gather)
+{
+    switch (gather) {
+    case OWN: return is_depthwise(job);
+    case FOURS: return job->ic == job->oc && 4 % job->ic == 0;
+    default: return true;
+    }
+}
+
 static const strip_kernel_t *choose_strip_kernel(const cvy_lanewise_t *job)
 {
-#define ENTRY(permutes, width, stride) {permutes, width, stride, strip_##permutes##width##stride},
+#define ENTRY(gather, width, stride) {gather, width, stride, strip_##gather##width##stride},
     static const strip_kernel_t kernels[] = {VARIANTS(ENTRY)};
 #undef ENTRY
     const cvy_axis_t *w = &job->axis[2];
-    const bool permutes = job->ic > 1 || job->oc > 1;
-    const bool slides = (!job->taps || permutes || job->small_integers) && w->spacing == 1 &&
+    const bool slides = (!job->taps || job->small_integers) && w->spacing == 1 &&
                         job->src_steps->output[3] == w->stride * job->src_steps->tap[2];
     const strip_kernel_t *k = kernels;
 
-    while (k->permutes != permutes ||
+    while (!can_gather(job, k->gather) ||
            (k->width > 1 && !(slides && k->width == w->kernel && k->stride == w->stride)))
         k++;
     return k;
@@ -114,16 +135,16 @@ static void upsample_strip(const cvy_lanewise_t *job, const strip_t *strip)
     switch (job->axis[2].kernel) {
     case 3:
         lanewise_strip(job, strip,
-                       (variant_t){PRODUCT_F32, false, 3, UPSAMPLES, false, CVY_UNIT_F32});
+                       (variant_t){PRODUCT_F32, OWN, 3, UPSAMPLES, false, CVY_UNIT_F32});
         break;
     case 4:
         lanewise_strip(job, strip,
-                       (variant_t){PRODUCT_F32, false, 4, UPSAMPLES, false, CVY_UNIT_F32});
+                       (variant_t){PRODUCT_F32, OWN, 4, UPSAMPLES, false, CVY_UNIT_F32});
         break;
     default:
-        lanewise_strip(job, strip,
-                       (variant_t){PRODUCT_F32, false, CVY_MAX_UPSAMPLING_TAPS, UPSAMPLES, false,
-                                   CVY_UNIT_F32});
+        lanewise_strip(
+            job, strip,
+            (variant_t){PRODUCT_F32, OWN, CVY_MAX_UPSAMPLING_TAPS, UPSAMPLES, false, CVY_UNIT_F32});
     }
 }
 
@@ -200,7 +221,8 @@ static void pair_inputs(char *units, int64_t bytes, int64_t next)
 /* Takes their zero points off integer weights, and gives them the form that the strips multiply. */
 static void prepare_taps(const cvy_lanewise_t *job, int64_t block_bytes)
 {
-    const int64_t channels = job->groups * job->oc, width = job->axis[2].kernel;
+    const int64_t channels = job->groups * job->oc,
+                  width = is_depthwise(job) ? job->axis[2].kernel : job->ic;
     const int64_t block_channels = (int64_t)job->block_groups * job->oc;
     const bool paired = takes_pairs(job), floats = job->small_integers && !paired;
     const char *from = job->weights;
@@ -237,11 +259,11 @@ static void lanewise_forward(const cvy_lanewise_t *job, strip_t *strip)
     const cvy_box_t *box = job->box;
     const cvy_axis_t *axis = job->axis;
     int64_t at[CVY_BOX_AXES] = {0};
-    const bool paired = takes_pairs(job);
+    const bool paired = takes_pairs(job) && is_depthwise(job);
     cvy_range_t listed[2] = {{-1, 0}};
 
     strip->step = k->width > 1 ? job->src_steps->tap[2] : job->src_steps->output[3];
-    if (k->permutes)
+    if (k->gather != OWN)
         strip->first_inputs = first_inputs(job);
     do {
         const cvy_range_t taps[] = {taps_inside(&axis[0], box->axis[1].first + at[1]),

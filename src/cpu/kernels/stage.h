@@ -37,6 +37,18 @@ INLINE int64_t spilling_pixels(const cvy_tile_t *to, int units)
     return to->pitch == units * CVY_UNIT_BYTES ? to->pixels - (LANES - 1) / units : 0;
 }
 
+/* Each pixel's first `count` channels, which fill at most a vector. */
+INLINE void stage_tails(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, cvy_dtype_t dtype,
+                        const int32_t *zero_points, int count)
+{
+    const int units = units_of(count, unit);
+    const int64_t spilling = spilling_pixels(&to, units);
+
+    for (int64_t i = 0; i < to.pixels; i++, to.data += to.pitch, from.data += from.pixel)
+        vu_store(to.data, load_units(from.data, unit, dtype, count, zero_points),
+                 i < spilling ? LANES : units);
+}
+
 INLINE void stage_channels_last(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, cvy_dtype_t dtype,
                                 const int32_t *zero_points)
 {
@@ -49,7 +61,7 @@ INLINE void stage_channels_last(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, 
     }
 
     const int64_t whole = to.channels / chunk * chunk;
-    const int rest = (int)(to.channels - whole), units = units_of(rest, unit);
+    const int rest = (int)(to.channels - whole);
 
     for (int64_t i = 0; i < to.pixels && whole; i++) {
         const char *p = from.data + i * from.pixel;
@@ -62,17 +74,13 @@ INLINE void stage_channels_last(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, 
                 load_units(p + c * size, unit, dtype, chunk, zero_points ? zero_points + c : NULL),
                 LANES);
     }
-    if (!rest)
-        return;
-
-    const int64_t spilling = spilling_pixels(&to, units);
-
     to.data += whole / chunk * VECTOR_BYTES;
     from.data += whole * size;
-    for (int64_t i = 0; i < to.pixels; i++, to.data += to.pitch, from.data += from.pixel)
-        vu_store(to.data,
-                 load_units(from.data, unit, dtype, rest, zero_points ? zero_points + whole : NULL),
-                 i < spilling ? LANES : units);
+    zero_points = zero_points ? zero_points + whole : NULL;
+    if (rest == chunk / 2)
+        stage_tails(to, unit, from, dtype, zero_points, chunk / 2);
+    else if (rest)
+        stage_tails(to, unit, from, dtype, zero_points, rest);
 }
 
 /* Contiguous pixels of a few channels that do not fill their last unit, as in RGB bytes: spreads

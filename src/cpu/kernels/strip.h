@@ -8,10 +8,17 @@
 
 enum { STRIP = 8, WIDEST = 7, UPSAMPLES = 0 };
 
+/* How a lane comes by one of its group's inputs. */
+typedef enum {
+    OWN,      /* depthwise */
+    PERMUTED, /* from any lane */
+    FOURS,    /* from its own four lanes, where that is faster */
+} gather_t;
+
 /* What a kernel is compiled for. Width 1 takes any kernel and stride, tap by tap. */
 typedef struct {
     product_t type;
-    bool permutes;
+    gather_t gather;
     int width, stride; /* or UPSAMPLES, for a transposed stride of 2 */
     bool gradient;     /* the strip holds dst, and the weights are the sums */
     cvy_unit_t unit;   /* of src */
@@ -62,22 +69,37 @@ INLINE loader_t byte_loader(const cvy_lanewise_t *job, int64_t channel, int n, v
                                     : flip + zero_points};
 }
 
+INLINE void select_channel(loader_t *loader, const strip_t *strip, int channel, variant_t v)
+{
+    loader->permutation = strip->first_inputs + channel;
+#ifdef HAS_PERMUTE_FOURS
+    if (v.gather == FOURS)
+        loader->permutation = vu_index_in_fours(loader->permutation);
+#else
+    (void)v;
+#endif
+}
+
 INLINE vu load_inputs(const char *src, int n, const loader_t *loader, variant_t v)
 {
     if (v.unit == CVY_UNIT_BF16)
         return (vu)vf_load_as(src, CVY_BF16, n);
+#ifdef HAS_PERMUTE_FOURS
+    if (v.gather == FOURS)
+        return vu_permute_fours(vu_load(src, n), loader->permutation);
+#endif
     if (v.unit != CVY_UNIT_INT8)
-        return v.permutes ? vu_permute(vu_load(src, n), loader->permutation) : vu_load(src, n);
+        return v.gather ? vu_permute(vu_load(src, n), loader->permutation) : vu_load(src, n);
 
     const vu x = vu_load_u8(src, n) ^ loader->flip;
 
     return v.type == PRODUCT_F32 ? (vu)((vf)x - (vf)loader->offset) : x - loader->offset;
 }
 
-/* A unit of pairs holds an input and the one that the next tap takes, and so serves two taps. */
+/* A unit of pairs serves two taps of a depthwise kernel, or two channels of a group. */
 INLINE int taps_in_unit(variant_t v)
 {
-    return v.type == PRODUCT_S16 ? 2 : 1;
+    return v.type == PRODUCT_S16 && v.gather == OWN ? 2 : 1;
 }
 
 /* One line's products: sums[output] += x * factors[tap], or for a gradient the other way round. */
@@ -219,15 +241,15 @@ INLINE void forward_block(const cvy_lanewise_t *job, const strip_t *strip, block
                has_integers(v) && v.type == PRODUCT_F32
                    ? vu_set(0)
                    : load_bias(&job->fused, b.channel, b.outputs));
-    for (const line_t *line = strip->lines; line < strip->lines_end; line++) {
-        for (int c = 0; c < b.ic; c++) {
+    for (int c = 0; c < b.ic; c += v.type == PRODUCT_S16 ? 2 : 1) {
+        select_channel(&loader, strip, c, v);
+        for (const line_t *line = strip->lines; line < strip->lines_end; line++) {
             const char *w = b.weights + line->weights + c * VECTOR_BYTES;
             vu taps[WIDEST];
 
             UNROLL
             for (int t = 0; t < v.width; t++)
                 taps[t] = vu_load(w + t * b.ic * VECTOR_BYTES, LANES);
-            loader.permutation = strip->first_inputs + c;
             if (v.stride == UPSAMPLES)
                 upsample_line(sums, taps, v.width, b.src + line->src, strip->step, b.inputs,
                               strip->inside[0]);
@@ -241,20 +263,21 @@ INLINE void forward_block(const cvy_lanewise_t *job, const strip_t *strip, block
 
 INLINE void gradient_block(const cvy_lanewise_t *job, const strip_t *strip, block_t b, variant_t v)
 {
+    loader_t loader = {0};
     vu dst[STRIP];
 
     UNROLL
     for (int o = 0; o < STRIP; o++, b.dst += job->dst_steps[3])
         dst[o] = o < strip->outputs ? vu_load(b.dst, b.outputs) : vu_set(0);
-    for (const line_t *line = strip->lines; line < strip->lines_end; line++) {
-        for (int c = 0; c < b.ic; c++) {
+    for (int c = 0; c < b.ic; c++) {
+        select_channel(&loader, strip, c, v);
+        for (const line_t *line = strip->lines; line < strip->lines_end; line++) {
             vf *w = (vf *)(b.weights + line->weights) + c;
             sum_t sums[WIDEST];
 
             start_sums(sums, v.width, vu_set(0));
             multiply_line(sums, dst, v, b.src + line->src, strip->step, b.inputs,
-                          strip->inside[line->kw],
-                          &(loader_t){.permutation = strip->first_inputs + c});
+                          strip->inside[line->kw], &loader);
             UNROLL
             for (int t = 0; t < v.width; t++)
                 w[t * b.ic] += sums[t].real;
@@ -276,8 +299,8 @@ INLINE void run_block(const cvy_lanewise_t *job, const strip_t *strip, block_t b
 
 INLINE void lanewise_strip(const cvy_lanewise_t *job, const strip_t *strip, variant_t v)
 {
-    const int ic = v.permutes ? job->ic : 1, oc = v.permutes ? job->oc : 1;
-    const int64_t block_groups = v.permutes ? job->block_groups : LANES;
+    const int ic = v.gather ? job->ic : 1, oc = v.gather ? job->oc : 1;
+    const int64_t block_groups = v.gather ? job->block_groups : LANES;
     const int src_size = CVY_UNIT_BYTES / unit_channels(v.unit);
     const int dst_size = v.unit == CVY_UNIT_F32 || !job->fused.narrows ? CVY_UNIT_BYTES
                          : has_integers(v)                             ? 1

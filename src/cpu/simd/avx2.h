@@ -44,6 +44,19 @@ INLINE vu vu_permute(vu x, vu index)
     return (vu)_mm256_permutevar8x32_epi32((__m256i)x, (__m256i)index);
 }
 
+/* A permutation in which each lane takes one of its own four is faster on AMD's cores. It needs
+ * its index in another form. */
+#define HAS_PERMUTE_FOURS
+INLINE vu vu_index_in_fours(vu index)
+{
+    return index * 0x04040404 + 0x03020100;
+}
+
+INLINE vu vu_permute_fours(vu x, vu index)
+{
+    return (vu)_mm256_shuffle_epi8((__m256i)x, (__m256i)index);
+}
+
 INLINE vu vu_zip(vu a, vu b, bool upper)
 {
     const __m256 even = _mm256_unpacklo_ps((vf)a, (vf)b), odd = _mm256_unpackhi_ps((vf)a, (vf)b);
@@ -109,6 +122,14 @@ INLINE vu vu_load_u16(const void *p, int n)
 INLINE vu vu_load_u8(const void *p, int n)
 {
     return (vu)_mm256_cvtepu8_epi32(load_narrow(p, n, 1));
+}
+
+#define HAS_LOAD_AS_S16
+INLINE vu vu_load_as_s16(const void *p, cvy_dtype_t dtype, int count)
+{
+    const __m128i x = count == 2 * LANES ? _mm_loadu_si128(p) : load_narrow(p, count, 1);
+
+    return (vu)(dtype == CVY_S8 ? _mm256_cvtepi8_epi16(x) : _mm256_cvtepu8_epi16(x));
 }
 
 INLINE vf vf_load_f16(const void *p, int n)

@@ -60,6 +60,7 @@ INLINE vu vu_widen_pairs(vu pairs, cvy_dtype_t dtype)
 }
 
 /* `count` bytes, up to two for each lane. */
+#ifndef HAS_LOAD_AS_S16
 INLINE vu vu_load_as_s16(const void *p, cvy_dtype_t dtype, int count)
 {
     vu pairs = count > 1 ? vu_load_u16(p, count / 2) : vu_set(0);
@@ -68,6 +69,7 @@ INLINE vu vu_load_as_s16(const void *p, cvy_dtype_t dtype, int count)
         pairs[count / 2] = ((const uint8_t *)p)[count - 1];
     return vu_widen_pairs(pairs, dtype);
 }
+#endif
 
 INLINE vf vf_load_as(const void *p, cvy_dtype_t dtype, int n)
 {
