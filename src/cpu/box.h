@@ -56,6 +56,15 @@ static inline cvy_range_t inputs_reaching(const cvy_axis_t *a, cvy_range_t outpu
                         outputs.count + a->kernel - 1);
 }
 
+/* Each output has the input at its own position, and no other. */
+static inline bool is_pointwise(const cvy_problem_t *p)
+{
+    for (const cvy_axis_t *a = p->axis; a < p->axis + 3; a++)
+        if (a->kernel > 1 || a->stride > 1 || a->pad != 0 || a->in != a->out)
+            return false;
+    return true;
+}
+
 enum { CVY_BOX_AXES = 4 }; /* the batch, then D, H and W */
 
 typedef struct {

@@ -14,9 +14,8 @@ static int64_t bias_channels(const cvy_problem_t *p)
 
 static cvy_tile_t bias_block(const cvy_gradient_t *g, int64_t block, char *data, int64_t pixels)
 {
-    return (cvy_tile_t){
-        data, BIAS_PITCH, pixels,
-        min64(CVY_MAX_PANEL, bias_channels(&g->pd->problem) - block * CVY_MAX_PANEL)};
+    return (cvy_tile_t){data, BIAS_PITCH, pixels,
+                        min64(CVY_MAX_PANEL, bias_channels(g->problem) - block * CVY_MAX_PANEL)};
 }
 
 static void add_tile(const cvy_kernels_t *kernels, const cvy_tile_t *to, const char *from)
@@ -32,7 +31,7 @@ static void accumulate_bias(const cvy_gradient_t *g, int64_t block, cvy_range_t 
     for (int64_t i = pixels.first; i < range_end(pixels); i += BIAS_PIXELS) {
         cvy_tile_t tile = bias_block(g, block, scratch, range_from(pixels, i, BIAS_PIXELS).count);
 
-        cvy_tensor_load(g->kernels, g->pd->problem.bias_sums_src ? &g->src : &g->dst, i,
+        cvy_tensor_load(g->kernels, g->problem->bias_sums_src ? &g->src : &g->dst, i,
                         block * CVY_MAX_PANEL, &tile);
         for (int64_t left = tile.pixels; left > 1; left -= tile.pixels) {
             tile.pixels = left / 2;
@@ -85,12 +84,13 @@ static void accumulate_task(int64_t task, void *context)
         char *sums =
             block_sums(job, split->row_parts > 1 ? part * split->columns + first : task * together);
 
-        memset(sums, 0, count * bytes);
+        if (!job->plan->in_place)
+            memset(sums, 0, count * bytes);
         for (int64_t at = positions.first; at < range_end(positions); at += chunk)
             for (int64_t i = 0; i < count; i++)
                 job->method->accumulate(job->gradient, first + i, range_from(positions, at, chunk),
                                         sums + i * bytes, scratch);
-        for (int64_t i = 0; i < count && split->row_parts == 1; i++)
+        for (int64_t i = 0; i < count && split->row_parts == 1 && !job->plan->in_place; i++)
             job->method->store(job->gradient, first + i, sums + i * bytes, scratch);
     }
 }
@@ -150,6 +150,19 @@ cvy_status_t cvy_gradient_init(cvy_pd_t *pd)
     return cvy_pd_use_strided_weights(pd);
 }
 
+cvy_problem_t cvy_swap_sides(const cvy_problem_t *p)
+{
+    cvy_problem_t swapped = *p;
+
+    swapped.ic = p->oc;
+    swapped.oc = p->ic;
+    swapped.src = p->dst;
+    swapped.dst = p->src;
+    swapped.weights.stride.ic = p->weights.stride.oc;
+    swapped.weights.stride.oc = p->weights.stride.ic;
+    return swapped;
+}
+
 void cvy_gradient_plan(cvy_pd_t *pd, cvy_gradient_plan_t *plan, int64_t positions, int64_t blocks,
                        int64_t block_bytes, double cycles)
 {
@@ -165,36 +178,45 @@ void cvy_gradient_plan(cvy_pd_t *pd, cvy_gradient_plan_t *plan, int64_t position
                    BIAS_PITCH, CVY_PANEL_VECTORS * CVY_FETCH_CYCLES);
 }
 
+static cvy_gradient_t open_gradient(const cvy_pd_t *pd, const cvy_problem_t *p,
+                                    const cvy_exec_t *exec, bool swapped)
+{
+    return (cvy_gradient_t){.pd = pd,
+                            .problem = p,
+                            .kernels = pd_isa(pd)->kernels,
+                            .src = cvy_src_tensor(p, swapped ? exec->dst : exec->src),
+                            .dst = cvy_dst_tensor(p, &p->dst, swapped ? exec->src : exec->dst),
+                            .weights = cvy_weights_tensor(p, exec->weights),
+                            .bias = {.data = place_address(exec->bias),
+                                     .dtype = p->bias,
+                                     .channel_step = (int64_t)cvy_dtype_size(p->bias),
+                                     .group_channels = INT64_MAX,
+                                     .run = 1}};
+}
+
 cvy_status_t cvy_gradient_execute(const cvy_primitive_t *primitive, const cvy_exec_t *exec,
                                   const cvy_gradient_method_t *method)
 {
     static const cvy_gradient_method_t bias_method = {accumulate_bias, store_bias};
     const cvy_pd_t *pd = primitive->pd;
-    const cvy_problem_t *p = &pd->problem;
     const cvy_gradient_plan_t *plan = PD_CONFIG(cvy_gradient_plan_t, pd);
-    const cvy_gradient_t g = {.pd = pd,
-                              .kernels = pd_isa(pd)->kernels,
-                              .src = cvy_src_tensor(p, exec->src),
-                              .dst = cvy_dst_tensor(p, &p->dst, exec->dst),
-                              .weights = cvy_weights_tensor(p, exec->weights),
-                              .bias = {.data = place_address(exec->bias),
-                                       .dtype = p->bias,
-                                       .channel_step = (int64_t)cvy_dtype_size(p->bias),
-                                       .group_channels = INT64_MAX,
-                                       .run = 1}};
+    const cvy_problem_t p = plan->swapped ? cvy_swap_sides(&pd->problem) : pd->problem;
+    cvy_gradient_t g = open_gradient(pd, &p, exec, plan->swapped);
 
     reduce((job_t){&g, exec, &plan->weights, method});
-    if (p->bias)
+    if (p.bias) {
+        g = open_gradient(pd, &pd->problem, exec, false);
         reduce((job_t){&g, exec, &plan->bias, &bias_method});
+    }
     return CVY_SUCCESS;
 }
 
 /* ---- Blocks of dense gradients ---- */
 
-cvy_blocking_t cvy_blocking(const cvy_pd_t *pd, int64_t tap_sets, int64_t inputs, int64_t outputs)
+cvy_blocking_t cvy_blocking(const cvy_pd_t *pd, const cvy_problem_t *p, int64_t tap_sets,
+                            int64_t inputs, int64_t outputs)
 {
     enum { FEWEST_INPUTS = 64 };
-    const cvy_problem_t *p = &pd->problem;
     const cvy_form_t form = cvy_form(pd, p, (cvy_form_t){.block_groups = 1});
     cvy_blocking_t b = {.width = form.width, .panels = form.panels, .tap_sets = tap_sets};
 

@@ -15,16 +15,19 @@ typedef struct {
     /* Small groups share cache lines. So, if the driver sets a `chunk` of positions, several blocks
      * go through it together. */
     int64_t chunk, together;
-    size_t sums; /* those for each task, or all blocks for each part of the positions */
+    bool in_place; /* the method writes the weights as it sums, and has nothing to store */
+    size_t sums;   /* those for each task, or all blocks for each part of the positions */
 } cvy_reduction_t;
 
 /* The start of a driver's configuration. */
 typedef struct {
     cvy_reduction_t weights, bias;
+    bool swapped; /* the weights' method sees the problem through cvy_swap_sides */
 } cvy_gradient_plan_t;
 
 typedef struct {
     const cvy_pd_t *pd;
+    const cvy_problem_t *problem;
     const cvy_kernels_t *kernels;
     cvy_tensor_t src, dst, weights, bias;
 } cvy_gradient_t;
@@ -39,6 +42,9 @@ typedef struct {
 /* Declines other flows, and settles the layout of the weights. */
 cvy_status_t cvy_gradient_init(cvy_pd_t *pd);
 
+/* A pointwise gradient is the same sum with src and dst in each other's places. */
+cvy_problem_t cvy_swap_sides(const cvy_problem_t *p);
+
 /* Splits the work and reserves the scratchpad, once the driver has added its buffers to
  * plan->weights.scratch. `cycles` is for one position of one block. */
 void cvy_gradient_plan(cvy_pd_t *pd, cvy_gradient_plan_t *plan, int64_t positions, int64_t blocks,
@@ -51,7 +57,7 @@ cvy_status_t cvy_gradient_execute(const cvy_primitive_t *primitive, const cvy_ex
 static inline void store_gradient(const cvy_gradient_t *g, const cvy_tile_t *sums, int64_t tap,
                                   int64_t input, int64_t output)
 {
-    cvy_tensor_store(g->kernels, &g->weights, tap * g->pd->problem.ic + input, output, sums,
+    cvy_tensor_store(g->kernels, &g->weights, tap * g->problem->ic + input, output, sums,
                      &CVY_IDENTITY);
 }
 
@@ -70,7 +76,8 @@ typedef struct {
 } cvy_block_t;
 
 /* Blocks of at most `inputs` by `outputs` channels, and smaller ones if threads would be idle. */
-cvy_blocking_t cvy_blocking(const cvy_pd_t *pd, int64_t tap_sets, int64_t inputs, int64_t outputs);
+cvy_blocking_t cvy_blocking(const cvy_pd_t *pd, const cvy_problem_t *p, int64_t tap_sets,
+                            int64_t inputs, int64_t outputs);
 int64_t cvy_block_count(const cvy_problem_t *p, const cvy_blocking_t *b);
 cvy_block_t cvy_block(const cvy_problem_t *p, const cvy_blocking_t *b, int64_t index);
 

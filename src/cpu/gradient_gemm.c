@@ -9,6 +9,7 @@ enum {
     BLOCK_ROWS = 576,
     BLOCK_COLUMNS = 512,
     FEWEST_INPUTS = 16,
+    FEW_PIXELS = 256, /* that do not repay a copy of the sums */
 };
 
 typedef struct {
@@ -81,9 +82,9 @@ static bool contains(cvy_range_t range, int64_t i)
 }
 
 static void list_rows(cvy_row_t *rows, const config_t *c, const cvy_box_t *taps, int64_t inputs,
-                      const lines_t *lines)
+                      const lines_t *lines, int64_t pitch)
 {
-    const int64_t *step = c->window.steps.tap, pitch = c->blocking.width * CVY_UNIT_BYTES;
+    const int64_t *step = c->window.steps.tap;
     int64_t k[CVY_BOX_AXES] = {0}, row = 0;
 
     do {
@@ -133,12 +134,14 @@ static void multiply(const cvy_gradient_t *g, cvy_gemm_t gemm, int64_t next_pixe
 static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixels, char *sums,
                        char *scratch)
 {
-    const cvy_problem_t *p = &g->pd->problem;
+    const cvy_problem_t *p = g->problem;
     const config_t *c = PD_CONFIG(config_t, g->pd);
     const cvy_block_t block = cvy_block(p, &c->blocking, index);
     const cvy_box_t taps = tap_set(p, c, block.tap_set);
     const int64_t width = c->blocking.width;
     cvy_row_t *rows = (cvy_row_t *)(scratch + c->at.rows);
+    const bool in_place = c->plan.weights.in_place;
+    const int64_t pitch = in_place ? g->weights.step[3] : width * CVY_UNIT_BYTES;
     cvy_box_t box;
     lines_t lines;
     const cvy_view_t view = {
@@ -155,7 +158,6 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
                        .row_count = box_size(&taps) * block.inputs.count,
                        .a_step = c->window.steps.output[3],
                        .b_step = width * CVY_UNIT_BYTES,
-                       .accumulate = true,
                        .fused = CVY_UNFUSED};
 
     /* The lanes past the last channel are multiplied too, and garbage may be slow subnormals. */
@@ -164,11 +166,14 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
     for (int64_t pixel = pixels.first; cvy_next_box(&box, &pixels, &g->dst.shape, &c->box);
          pixel = pixels.first) {
         list_lines(&lines, p, c, &box);
-        list_rows(rows, c, &taps, block.inputs.count, &lines);
+        list_rows(rows, c, &taps, block.inputs.count, &lines, pitch);
         gemm.a = cvy_window_open(&c->window, &view);
         gemm.depth = lines.depth;
-        gemm.c = sums;
-        for (int64_t o = 0; o < block.outputs.count; o += width, gemm.c += c->panel_bytes) {
+        gemm.accumulate = !in_place || pixel > 0;
+        for (int64_t o = 0; o < block.outputs.count; o += width) {
+            gemm.c = in_place ? channel_address(&g->weights, block.outputs.first + o) +
+                                    block.inputs.first * pitch
+                              : sums + o / width * c->panel_bytes;
             gemm.columns = (int)min64(width, block.outputs.count - o);
             cvy_tensor_load(
                 g->kernels, &g->dst, pixel, block.outputs.first + o,
@@ -180,7 +185,7 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
 
 static void store(const cvy_gradient_t *g, int64_t index, char *sums, char *scratch)
 {
-    const cvy_problem_t *p = &g->pd->problem;
+    const cvy_problem_t *p = g->problem;
     const config_t *c = PD_CONFIG(config_t, g->pd);
     const cvy_block_t block = cvy_block(p, &c->blocking, index);
     const cvy_box_t taps = tap_set(p, c, block.tap_set);
@@ -214,9 +219,9 @@ static bool is_flat(const cvy_tensor_t *t, int64_t pixels, int64_t channels)
     return t->run == pixels && t->pixel_step == channels * (int64_t)cvy_dtype_size(t->dtype);
 }
 
-static void plan_prefetches(const cvy_pd_t *pd, config_t *c, const cvy_tensor_t *src)
+static void plan_prefetches(const cvy_pd_t *pd, const cvy_problem_t *p, config_t *c,
+                            const cvy_tensor_t *src)
 {
-    const cvy_problem_t *p = &pd->problem;
     const cvy_kernels_t *kernels = pd_isa(pd)->kernels;
     const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
     const int64_t tile =
@@ -229,21 +234,27 @@ static void plan_prefetches(const cvy_pd_t *pd, config_t *c, const cvy_tensor_t 
         c->src_rows = p->ic * p->ic / (p->ic + p->oc) / tile * tile;
 }
 
-static cvy_status_t init(cvy_pd_t *pd)
+/* A few pixels are summed straight into weights whose output channels are contiguous. */
+static bool sums_in_place(const cvy_problem_t *p)
 {
-    const cvy_problem_t *p = &pd->problem;
-    config_t *c = PD_CONFIG(config_t, pd);
+    const cvy_tensor_t weights = cvy_weights_tensor(p, (cvy_place_t){0});
+
+    return is_pointwise(p) && pixel_count(p) > 0 && pixel_count(p) <= FEW_PIXELS &&
+           cvy_tensor_holds(&weights, CVY_UNIT_F32, p->oc);
+}
+
+static void plan(cvy_pd_t *pd, const cvy_problem_t *p, config_t *c)
+{
     const cvy_shape_t kernel = {{1, p->axis[0].kernel, p->axis[1].kernel, p->axis[2].kernel}};
     const cvy_shape_t outputs = output_shape(p);
     int64_t tap_sets = 1;
 
-    TRY(cvy_gradient_init(pd));
     c->taps = cvy_shape_limit(&kernel, BLOCK_ROWS / min64(p->ic, FEWEST_INPUTS));
     for (int i = 1; i < CVY_BOX_AXES; i++) {
         c->taps.axis[i] = even_part(kernel.axis[i], c->taps.axis[i]);
         tap_sets *= div_up(kernel.axis[i], c->taps.axis[i]);
     }
-    c->blocking = cvy_blocking(pd, tap_sets, BLOCK_ROWS / shape_size(&c->taps), BLOCK_COLUMNS);
+    c->blocking = cvy_blocking(pd, p, tap_sets, BLOCK_ROWS / shape_size(&c->taps), BLOCK_COLUMNS);
     c->box = cvy_shape_limit(&outputs, min64(BOX_PIXELS, CVY_MAX_TAPS * outputs.axis[3]));
 
     const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){0});
@@ -254,7 +265,7 @@ static cvy_status_t init(cvy_pd_t *pd)
         c->blocking.block_panels * c->blocking.width / pd_isa(pd)->kernels->lanes;
     cvy_scratch_t *scratch = &c->plan.weights.scratch;
 
-    plan_prefetches(pd, c, &src);
+    plan_prefetches(pd, p, c, &src);
     c->window =
         cvy_window_plan(&src, p->axis,
                         &(cvy_window_needs_t){.unit = CVY_UNIT_F32,
@@ -272,6 +283,19 @@ static cvy_status_t init(cvy_pd_t *pd)
     cvy_gradient_plan(pd, &c->plan, pixel_count(p), cvy_block_count(p, &c->blocking),
                       c->blocking.block_panels * c->panel_bytes,
                       (double)vectors * ((double)rows * CVY_MULTIPLY_CYCLES + CVY_FETCH_CYCLES));
+    c->plan.weights.in_place = sums_in_place(p) && c->plan.weights.split.row_parts == 1;
+}
+
+static cvy_status_t init(cvy_pd_t *pd)
+{
+    config_t *c = PD_CONFIG(config_t, pd);
+
+    TRY(cvy_gradient_init(pd));
+
+    const cvy_problem_t swapped = cvy_swap_sides(&pd->problem);
+
+    c->plan.swapped = !sums_in_place(&pd->problem) && sums_in_place(&swapped);
+    plan(pd, c->plan.swapped ? &swapped : &pd->problem, c);
     cvy_pd_describe(pd, "%s", pd_isa(pd)->name);
     return CVY_SUCCESS;
 }

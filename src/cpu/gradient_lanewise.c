@@ -17,7 +17,7 @@ static cvy_range_t chunk_blocks(const cvy_lanewise_plan_t *plan, int64_t index)
 static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixels, char *sums,
                        char *scratch)
 {
-    const cvy_problem_t *p = &g->pd->problem;
+    const cvy_problem_t *p = g->problem;
     const config_t *c = PD_CONFIG(config_t, g->pd);
     const cvy_range_t blocks = chunk_blocks(&c->lanewise, index);
     const int64_t channel = blocks.first * c->lanewise.form.oc;
@@ -47,7 +47,7 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
 
 static void store(const cvy_gradient_t *g, int64_t index, char *sums, char *scratch)
 {
-    const cvy_problem_t *p = &g->pd->problem;
+    const cvy_problem_t *p = g->problem;
     const cvy_lanewise_plan_t *plan = &PD_CONFIG(config_t, g->pd)->lanewise;
     const cvy_range_t blocks = chunk_blocks(plan, index);
 

@@ -22,7 +22,7 @@ typedef struct {
 static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t cells, char *sums,
                        char *scratch)
 {
-    const cvy_problem_t *p = &g->pd->problem;
+    const cvy_problem_t *p = g->problem;
     const config_t *c = PD_CONFIG(config_t, g->pd);
     const cvy_block_t block = cvy_block(p, &c->blocking, index);
     const int64_t width = c->blocking.width;
@@ -87,7 +87,7 @@ static void store_tap(void *context, int place, int64_t tap)
 
 static void store(const cvy_gradient_t *g, int64_t index, char *sums, char *scratch)
 {
-    const cvy_problem_t *p = &g->pd->problem;
+    const cvy_problem_t *p = g->problem;
     const config_t *c = PD_CONFIG(config_t, g->pd);
     const cvy_form_t *form = &c->tiling.form;
     const cvy_block_t block = cvy_block(p, &c->blocking, index);
@@ -127,7 +127,7 @@ static cvy_status_t init(cvy_pd_t *pd)
     const int64_t side = form->points > CVY_POINTS ? 128 : 256, step = c->tiling.axis[2].step;
     const cvy_blocking_t *b = &c->blocking;
 
-    c->blocking = cvy_blocking(pd, shape_size(&form->slices), side, side);
+    c->blocking = cvy_blocking(pd, p, shape_size(&form->slices), side, side);
     c->cells = max64(1, BLOCK_TILES * (form->points > CVY_POINTS ? 1 : 2) / step);
 
     const int64_t tiles = max64(c->cells * step, CVY_MAX_LANES);
