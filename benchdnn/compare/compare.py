@@ -57,6 +57,7 @@ SUITES = {
     "cpu-bf16": Suite(1, f"{RELU} --dt=bf16 --bia-dt=f32 {LAST}"),
     "cpu-int8": Suite(1, f"--dt=u8:s8:u8 {INT8}"),
     "cpu-int8-zp": Suite(1, f"--dt=u8:s8:u8 {INT8} {ZERO_POINTS}"),
+    "cpu-int8-auto": Suite(1, f"--dt=u8:s8:u8 {INT8} {ZERO_POINTS} --alg=auto"),
     "cpu-bwd-data": Suite(8, f"--dir=BWD_D --dt=f32 --alg=auto {LAST}"),
     "cpu-bwd-weights": Suite(8, f"--dir=BWD_W --dt=f32 --alg=auto {LAST}"),
     "cpu-deconv": Suite(1, f"--deconv {RELU} --dt=f32 --bia-dt=f32 --alg=auto {LAST}", "deconv"),

@@ -83,6 +83,9 @@ static bool make_part(cvy_part_t *part, const cvy_problem_t *p, int64_t index)
     *part = (cvy_part_t){.problem = *p};
     part->problem.flow = CVY_FLOW_FORWARD;
     part->problem.weights.swapped = false;
+    /* A form must serve either kind of zero point, and Winograd's do not. */
+    if (p->src_zero_point.dtype && p->algorithm == CVY_AUTO)
+        part->problem.algorithm = CVY_DIRECT;
     if (index == reached) {
         select_nothing(part, p);
     } else {

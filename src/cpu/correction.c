@@ -31,11 +31,13 @@ void cvy_borders_find(cvy_borders_t *b, const cvy_problem_t *p, const cvy_box_t 
 
 /* Adds `factor` times the sum over a box of taps, by inclusion and exclusion of its corners. */
 static void add_box_sum(const cvy_pd_t *pd, const int32_t *table, const cvy_range_t taps[3],
-                        uint32_t factor, int32_t *terms, int count)
+                        uint32_t factor, const cvy_tile_t *to)
 {
     const cvy_problem_t *p = &pd->problem;
     int ends = 0; /* bit i: the box ends before the kernel does, so the corners there count */
 
+    if (taps[0].count * taps[1].count * taps[2].count == 0)
+        return;
     for (int i = 0; i < 3; i++)
         ends |= (range_end(taps[i]) < p->axis[i].kernel) << i;
     for (int corner = 0; corner <= ends; corner++) {
@@ -45,8 +47,8 @@ static void add_box_sum(const cvy_pd_t *pd, const int32_t *table, const cvy_rang
             continue;
         for (int i = 0; i < 3; i++)
             tap = tap * p->axis[i].kernel + (corner >> i & 1 ? range_end(taps[i]) : taps[i].first);
-        pd_isa(pd)->kernels->add_scaled(terms, table + tap * p->groups * p->oc,
-                                        __builtin_parity(corner) ? -factor : factor, count);
+        pd_isa(pd)->kernels->add_scaled(to, table + tap * p->groups * p->oc,
+                                        __builtin_parity(corner) ? -factor : factor);
     }
 }
 
@@ -61,6 +63,33 @@ static uint32_t sum_of_src_zero_points(const cvy_problem_t *p, const void *data,
     return sum;
 }
 
+static uint32_t table_factor(const cvy_problem_t *p, const cvy_exec_t *exec)
+{
+    return p->src_zero_point.per_channel
+               ? 1
+               : (uint32_t)load_integer(p->src_zero_point.dtype,
+                                        place_address(exec->src_zero_point), 0);
+}
+
+void cvy_correct_row(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_tile_t *sums,
+                     const int64_t first[3], int64_t channel)
+{
+    const cvy_problem_t *p = &pd->problem;
+    const cvy_axis_t *w = &p->axis[2];
+    const int32_t *table = (const int32_t *)place_address(exec->zp_table) + channel;
+    const int64_t reach = (w->kernel - 1) * w->spacing;
+    const cvy_range_t interior = range_inside(first[2] * w->stride - w->pad, w->stride,
+                                              sums->pixels, max64(0, w->in - reach));
+    cvy_range_t taps[3] = {taps_inside(&p->axis[0], first[0]), taps_inside(&p->axis[1], first[1])};
+    cvy_tile_t run = *sums;
+
+    for (int64_t i = 0; i < sums->pixels; i += run.pixels, run.data += run.pixels * run.pitch) {
+        run.pixels = i == interior.first ? max64(1, interior.count) : 1;
+        taps[2] = taps_inside(w, first[2] + i);
+        add_box_sum(pd, table, taps, -table_factor(p, exec), &run);
+    }
+}
+
 void cvy_border_terms(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_borders_t *b,
                       cvy_range_t channels, const void *bias, int32_t terms[][CVY_MAX_PANEL])
 {
@@ -68,9 +97,7 @@ void cvy_border_terms(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_bord
     const cvy_kernels_t *kernels = pd_isa(pd)->kernels;
     const void *zero_points = place_address(exec->src_zero_point);
     const int32_t *table = (const int32_t *)place_address(exec->zp_table) + channels.first;
-    const uint32_t factor = p->src_zero_point.per_channel
-                                ? 1
-                                : (uint32_t)load_integer(p->src_zero_point.dtype, zero_points, 0);
+    const uint32_t factor = table_factor(p, exec);
     const cvy_box_t kinds = {{{0, 1}, {0, b->count[0]}, {0, b->count[1]}, {0, b->count[2]}}};
     const int count = (int)channels.count;
     int32_t weights_zero_points[CVY_MAX_PANEL];
@@ -86,14 +113,14 @@ void cvy_border_terms(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_bord
         const cvy_range_t taps[] = {b->taps[0][at[1]], b->taps[1][at[2]], b->taps[2][at[3]]};
         const int64_t tap_count = taps[0].count * taps[1].count * taps[2].count;
         int32_t *to = *terms++;
+        const cvy_tile_t tile = {(char *)to, 0, 1, count};
 
         memset(to, 0, sizeof *terms);
         if (bias)
             memcpy(to, bias, count * sizeof *to);
-        if (tap_count > 0)
-            add_box_sum(pd, table, taps, -factor, to, count);
+        add_box_sum(pd, table, taps, -factor, &tile);
         if (per_tap)
-            kernels->add_scaled(to, weights_zero_points, per_tap * (uint32_t)tap_count, count);
+            kernels->add_scaled(&tile, weights_zero_points, per_tap * (uint32_t)tap_count);
     } while (box_step(&kinds, at, 3));
 }
 

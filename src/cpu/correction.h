@@ -26,6 +26,11 @@ static inline int64_t border_kind(const cvy_borders_t *b, int64_t d, int64_t h, 
 void cvy_border_terms(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_borders_t *b,
                       cvy_range_t channels, const void *bias, int32_t terms[][CVY_MAX_PANEL]);
 
+/* Without a weights zero point, adds the terms to the sums of the outputs along W from `first` on.
+ */
+void cvy_correct_row(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_tile_t *sums,
+                     const int64_t first[3], int64_t channel);
+
 /* The sums need a multiple of each output's sum of inputs. */
 bool cvy_needs_input_sums(const cvy_pd_t *pd);
 

@@ -56,6 +56,12 @@ static inline bool cvy_takes_dots(const cvy_pd_t *pd)
            depth * tap_count(p) >= 8 * p->oc;
 }
 
+static inline const cvy_transforms_t *form_transforms(const cvy_kernels_t *kernels,
+                                                      const cvy_form_t *form)
+{
+    return form->unit == CVY_UNIT_S16 ? &kernels->integers : &kernels->floats;
+}
+
 /* The first taps of a slice. */
 void cvy_slice_taps(const cvy_form_t *form, const cvy_problem_t *p, int64_t slice, int64_t taps[3]);
 

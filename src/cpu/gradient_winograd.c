@@ -103,7 +103,7 @@ static void store(const cvy_gradient_t *g, int64_t index, char *sums, char *scra
             const cvy_patch_t patch =
                 cvy_slice_patch(form, values, taps.first.pixels * c->sums.tile);
 
-            g->kernels->reduce(&patch, sums + i * c->sums.tile, c->sums.point, &CVY_UNFUSED);
+            g->kernels->floats.reduce(&patch, sums + i * c->sums.tile, c->sums.point, &CVY_UNFUSED);
             cvy_slice_visit(form, p, block.tap_set, store_tap, &taps);
         }
         sums += form->points * c->sums.point;

@@ -182,11 +182,24 @@ typedef struct {
     int64_t step[2];
     int size[2];        /* 1, or 2 to CVY_POINTS */
     unsigned inside[2]; /* bit i: position i exists; the others read as zero and are not written */
-    int64_t channels;
+    int64_t channels;   /* in units */
 } cvy_patch_t;
 
 /* Between a patch and its points, which lie `step` apart and are padded to whole vectors. */
 typedef void cvy_transform_fn(const cvy_patch_t *patch, char *points, int64_t step);
+
+/* A correlation is reduce(spread(input) * evaluate(taps)); see kernels/points.h. */
+typedef struct {
+    cvy_transform_fn *spread, *evaluate;
+    void (*reduce)(const cvy_patch_t *patch, const char *points, int64_t step,
+                   const cvy_fused_t *fused);
+} cvy_transforms_t;
+
+/* The most by which evaluating an axis of integer taps enlarges them. */
+static inline int cvy_tap_growth(int taps)
+{
+    return taps == 1 ? 1 : (int)max64(15, max64(5 * taps, (1 << taps) - 1));
+}
 
 typedef struct {
     int lanes, panel_vectors;
@@ -195,8 +208,8 @@ typedef struct {
     void (*finish)(const cvy_tile_t *from, const cvy_affine_t *affine, int64_t channel,
                    const cvy_run_t *to);
     void (*post_op)(const cvy_tile_t *tile, const cvy_step_t *step, const cvy_operand_t *operand);
-    /* to += factor * from, modulo 2^32. */
-    void (*add_scaled)(int32_t *to, const int32_t *from, uint32_t factor, int count);
+    /* Each pixel of `to` gains factor * from, modulo 2^32. */
+    void (*add_scaled)(const cvy_tile_t *to, const int32_t *from, uint32_t factor);
     cvy_gemm_fn *gemm;
     /* The same GEMM for as many columns as a panel has vectors, with vectors along the depth. So b
      * is [depth / lanes][column][lanes], padded with zeros. */
@@ -204,10 +217,7 @@ typedef struct {
     void (*lanewise)(const cvy_lanewise_t *job);
     /* Gives each unit the lower half of the one `next` bytes on as its upper half. */
     void (*pair_up)(char *units, int64_t bytes, int64_t next);
-    /* A correlation is reduce(spread(input) * evaluate(taps)); see kernels/winograd.h. */
-    cvy_transform_fn *spread, *evaluate;
-    void (*reduce)(const cvy_patch_t *patch, const char *points, int64_t step,
-                   const cvy_fused_t *fused);
+    cvy_transforms_t floats, integers;
 } cvy_kernels_t;
 
 typedef struct {
@@ -223,6 +233,8 @@ typedef struct {
     cvy_int8_gemm_t u8, s8;
     cvy_unit_t unit;
     cvy_dtype_t shifted;
+    cvy_gemm_fn *s16; /* for Winograd */
+    int s16_cost;     /* of a step, in those of u8 */
 } cvy_int8_kernels_t;
 
 #endif

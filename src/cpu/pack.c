@@ -78,15 +78,15 @@ static void pack_piece(piece_t *piece, int64_t slice, char *to)
     piece->place_bytes = units * channels * pitch;
     memset(values, 0, slice_size(form) * piece->place_bytes);
     cvy_slice_visit(form, &job->problem, slice, load_tap, piece);
-    if (form->points > 1) {
-        const cvy_patch_t taps = cvy_slice_patch(form, values, piece->place_bytes);
-
-        job->kernels->evaluate(&taps, to, form->point_bytes);
-        return;
-    }
-    for (int64_t u = 0; u < units && channels > 1; u++)
+    for (int64_t u = 0; u < slice_size(form) * units && channels > 1; u++)
         join((uint32_t *)(values + u * pitch), (uint32_t *)(values + u * channels * pitch),
              form->width, form->unit, job->weights.dtype);
+    if (form->points > 1) {
+        const cvy_patch_t taps = cvy_slice_patch(form, values, units * pitch);
+
+        form_transforms(job->kernels, form)->evaluate(&taps, to, form->point_bytes);
+        return;
+    }
     if (lanes == 1)
         memcpy(to, values, units * pitch);
     for (int64_t u = 0; u < units && lanes > 1; u += lanes)

@@ -1,4 +1,5 @@
 /* Transforms between tensors and Winograd points, a strip of tiles at a time. */
+#include "cpu/correction.h"
 #include "cpu/tiling.h"
 
 enum { STRIP_PITCH = CVY_MAX_PANEL * CVY_UNIT_BYTES };
@@ -104,7 +105,7 @@ static bool aim(strip_t *s, origin_t origin, int64_t tile)
     return s->patch.inside[0] && s->patch.inside[1];
 }
 
-static origin_t stage_strip(strip_t *s, const cvy_tiles_t *tiles, int64_t channel)
+static origin_t stage_strip(strip_t *s, const cvy_tiles_t *tiles, cvy_range_t channels)
 {
     const cvy_tensor_t *t = tiles->tensor;
     const cvy_range_t columns = strip_columns(s);
@@ -112,13 +113,13 @@ static origin_t stage_strip(strip_t *s, const cvy_tiles_t *tiles, int64_t channe
 
     for (int i = 0; i < s->patch.size[0] && columns.count > 0; i++) {
         const cvy_tile_t row = {tiles->scratch + i * s->patch.step[0], STRIP_PITCH, columns.count,
-                                s->patch.channels};
+                                channels.count};
 
         if (s->patch.inside[0] >> i & 1)
             cvy_tensor_stage(pd_isa(tiles->pd)->kernels, t,
                              s->offset + i * s->interval[0] * t->step[2] +
                                  columns.first * t->step[3],
-                             t->step[3], channel, &row, CVY_UNIT_F32, NULL);
+                             t->step[3], channels.first, &row, tiles->tiling->form.unit, NULL);
     }
     return origin;
 }
@@ -128,22 +129,25 @@ static int64_t transform_tiles(const cvy_tiles_t *tiles, const int64_t *taps,
                                int bit)
 {
     const cvy_range_t channels = tiles->channels;
-    const bool staged = !cvy_tensor_holds(tiles->tensor, CVY_UNIT_F32, channels.count);
-    const int64_t chunk = staged ? CVY_MAX_PANEL : channels.count;
+    const cvy_unit_t unit = tiles->tiling->form.unit;
+    const int packed = unit_channels(unit);
+    const bool staged = !cvy_tensor_holds(tiles->tensor, unit, channels.count);
+    const int64_t chunk = staged ? CVY_MAX_PANEL * packed : channels.count;
     int64_t done = 0;
     strip_t s;
 
     for (cvy_range_t rest = tiles->cells; next_strip(&s, tiles, &rest, taps); done += s.tiles) {
         for (int64_t c = 0; c < channels.count; c += chunk) {
-            s.patch.channels = min64(chunk, channels.count - c);
+            const cvy_range_t part = range_from(channels, channels.first + c, chunk);
+            const origin_t origin =
+                staged ? stage_strip(&s, tiles, part) : in_place(&s, tiles, part.first);
+            char *const points = to.data + done * to.tile + c / packed * CVY_UNIT_BYTES;
 
-            const origin_t origin = staged ? stage_strip(&s, tiles, channels.first + c)
-                                           : in_place(&s, tiles, channels.first + c);
-
+            s.patch.channels = div_up(part.count, packed);
             for (int64_t i = 0; i < s.tiles; i++) {
                 if (!aim(&s, origin, i) && rows)
                     continue;
-                transform(&s.patch, to.data + (done + i) * to.tile + c * CVY_UNIT_BYTES, to.point);
+                transform(&s.patch, points + i * to.tile, to.point);
                 if (rows)
                     rows[done + i].taps |= 1ULL << bit;
             }
@@ -152,18 +156,23 @@ static int64_t transform_tiles(const cvy_tiles_t *tiles, const int64_t *taps,
     return done;
 }
 
+static const cvy_transforms_t *transforms(const cvy_tiles_t *tiles)
+{
+    return form_transforms(pd_isa(tiles->pd)->kernels, &tiles->tiling->form);
+}
+
 int64_t cvy_spread_tiles(const cvy_tiles_t *tiles, int64_t slice, cvy_points_t to, cvy_row_t *rows,
                          int bit)
 {
     int64_t taps[3];
 
     cvy_slice_taps(&tiles->tiling->form, &tiles->pd->problem, slice, taps);
-    return transform_tiles(tiles, taps, pd_isa(tiles->pd)->kernels->spread, to, rows, bit);
+    return transform_tiles(tiles, taps, transforms(tiles)->spread, to, rows, bit);
 }
 
 void cvy_evaluate_tiles(const cvy_tiles_t *tiles, cvy_points_t to)
 {
-    transform_tiles(tiles, NULL, pd_isa(tiles->pd)->kernels->evaluate, to, NULL, 0);
+    transform_tiles(tiles, NULL, transforms(tiles)->evaluate, to, NULL, 0);
 }
 
 void cvy_reduce_tiles(const cvy_tiles_t *tiles, cvy_points_t from, const cvy_epilogue_t *epilogue)
@@ -182,13 +191,16 @@ void cvy_reduce_tiles(const cvy_tiles_t *tiles, cvy_points_t from, const cvy_epi
         s.patch.channels = channels.count;
         for (int64_t i = 0; i < s.tiles; i++, from.data += from.tile) {
             aim(&s, origin, i);
-            epilogue->kernels->reduce(&s.patch, from.data, from.point, &fused);
+            transforms(tiles)->reduce(&s.patch, from.data, from.point, &fused);
         }
         for (int i = 0; !writes_dst && s.patch.inside[0] >> i & 1; i++) {
-            const int64_t row = (s.image * size[1] + s.d) * size[2] + s.h + i * s.interval[0];
+            const int64_t first[] = {s.d, s.h + i * s.interval[0], columns.first};
+            const int64_t row = (s.image * size[1] + s.d) * size[2] + first[1];
             const cvy_tile_t sums = {tiles->scratch + i * s.patch.step[0], STRIP_PITCH,
                                      columns.count, channels.count};
 
+            if (epilogue->problem->src_zero_point.dtype)
+                cvy_correct_row(tiles->pd, epilogue->exec, &sums, first, channels.first);
             cvy_epilogue_store(epilogue, &sums, row * size[3] + columns.first, channels.first);
         }
     }

@@ -78,12 +78,15 @@ static double predicted_cycles(const cvy_pd_t *pd, const cvy_tiling_t *t, const 
     const int64_t across =
         p->axis[2].out / cell * t->axis[2].step + min64(t->axis[2].step, p->axis[2].out % cell);
     const double tiles = (double)(t->cells.axis[0] * t->cells.axis[1] * t->cells.axis[2] * across);
-    const double inputs = (double)div_up(p->ic, lanes), outputs = (double)div_up(p->oc, lanes);
+    const bool bytes = t->form.points == 1 && t->form.unit == CVY_UNIT_S16;
+    const int64_t units =
+        div_up(p->ic, unit_channels(bytes ? pd_isa(pd)->int8->unit : t->form.unit));
+    const double inputs = (double)div_up(units, lanes), outputs = (double)div_up(p->oc, lanes);
     const double points = (double)t->form.points, all_slices = (double)shape_size(&t->form.slices);
-    const double weights = points * all_slices * (double)p->ic * outputs;
+    const double weights = points * all_slices * (double)units * outputs;
     const bool gradient = p->flow == CVY_FLOW_WEIGHTS;
     const double depth =
-        (double)p->ic * busy_share(p, &t->form) + (points > 1 ? SLICE_OVERHEAD : 0);
+        (double)units * busy_share(p, &t->form) + (points > 1 ? SLICE_OVERHEAD : 0);
     double slices = all_slices;
 
     for (int i = 0; i < 3; i++)
@@ -96,6 +99,8 @@ static double predicted_cycles(const cvy_pd_t *pd, const cvy_tiling_t *t, const 
         cycles *= (double)p->oc / (double)lanes;
     else if (points == 1 && !gradient && p->src.dtype == CVY_BF16 && pd_isa(pd)->gemm_bf16)
         cycles /= 2;
+    else if (points > 1 && t->form.unit == CVY_UNIT_S16)
+        cycles *= pd_isa(pd)->int8->s16_cost;
     if (gradient || p->weights.layout == CVY_STRIDED)
         cycles += weights * STREAM_CYCLES;
     else
@@ -115,6 +120,17 @@ static bool can_slice(const cvy_problem_t *p, int i, cvy_slicing_t s)
                            (i < 2 || a->spacing / g <= MAX_INTERLEAVE / a->stride));
 }
 
+/* Transformed taps must fit in s16, and any sum in s32 less a bit for each transformed axis. */
+static bool is_exact(const cvy_problem_t *p, const cvy_form_t *form)
+{
+    const int h = form->slicing[1].taps, w = form->slicing[2].taps;
+    const double largest_sum = (double)tap_count(p) * (double)p->ic * UINT8_MAX * -INT8_MIN;
+
+    return form->unit != CVY_UNIT_S16 ||
+           (cvy_tap_growth(h) * cvy_tap_growth(w) * -INT8_MIN <= INT16_MAX &&
+            largest_sum < (h > 1 && w > 1 ? 0x1p29 : 0x1p30));
+}
+
 /* Such weights save little at best, and cost much if the input is smaller than its hint. */
 static bool is_bloated(const cvy_problem_t *p, const cvy_form_t *form)
 {
@@ -128,7 +144,9 @@ static cvy_status_t choose_fastest(cvy_pd_t *pd, cvy_tiling_t *best)
     const cvy_problem_t *p = &pd->problem;
     const double inside[] = {share_inside(&p->axis[0]), share_inside(&p->axis[1]),
                              share_inside(&p->axis[2])};
-    cvy_form_t form = {.family = CVY_FORM_WINOGRAD, .block_groups = 1};
+    cvy_form_t form = {.family = CVY_FORM_WINOGRAD,
+                       .unit = is_int8(p->src.dtype) ? CVY_UNIT_S16 : CVY_UNIT_F32,
+                       .block_groups = 1};
     cvy_slicing_t *h = &form.slicing[1], *w = &form.slicing[2];
 
     double direct = 0, fastest = INFINITY;
@@ -146,13 +164,14 @@ static cvy_status_t choose_fastest(cvy_pd_t *pd, cvy_tiling_t *best)
 
             if (t.form.points == 1) {
                 direct = cycles;
-            } else if (cycles < fastest && !is_bloated(p, &t.form)) {
+            } else if (cycles < fastest && is_exact(p, &t.form) && !is_bloated(p, &t.form)) {
                 fastest = cycles;
                 *best = t;
             }
         }
     }
-    REQUIRE(pd, fastest < INFINITY, "no two taps along H or W can share a transform");
+    REQUIRE(pd, fastest < INFINITY, "no two taps along H or W can share a transform%s",
+            is_int8(p->src.dtype) ? " that is exact" : "");
     REQUIRE(pd, p->algorithm == CVY_WINOGRAD || fastest < direct * WORTHWHILE,
             "it would take %.2f of the direct algorithm's time", fastest / direct);
     return CVY_SUCCESS;
@@ -162,12 +181,16 @@ cvy_status_t cvy_choose_tiling(cvy_pd_t *pd, cvy_tiling_t *t)
 {
     const cvy_problem_t *p = &pd->problem;
 
-    REQUIRE(pd, !is_int8(p->src.dtype), "src is int8");
+    if (is_int8(p->src.dtype)) {
+        REQUIRE(pd, p->weights.dtype == CVY_S8 && !p->weights_zero_point.dtype,
+                "the weights are not symmetric s8");
+        REQUIRE(pd, !p->src_zero_point.per_channel, "src has a zero point for each channel");
+    }
     if (p->weights.layout == CVY_PACKED) {
         t->form = cvy_form_of(pd, p, &p->weights.packing);
         REQUIRE(pd,
                 t->form.family == CVY_FORM_WINOGRAD && can_slice(p, 1, t->form.slicing[1]) &&
-                    can_slice(p, 2, t->form.slicing[2]),
+                    can_slice(p, 2, t->form.slicing[2]) && is_exact(p, &t->form),
                 "the weights are packed in another form");
         tile(t, p);
     } else {

@@ -1,6 +1,7 @@
 /* Forward convolution by Winograd's algorithm. A task takes a few dozen tiles at a time: it
  * transforms their inputs, and then, panel by panel, does a GEMM for each point and transforms the
  * sums back. No transformed tensor is ever whole. */
+#include "common/zero_points.h"
 #include "cpu/split.h"
 #include "cpu/tiling.h"
 
@@ -16,6 +17,7 @@ enum {
 
 typedef struct {
     cvy_tiling_t tiling;
+    cvy_gemm_fn *kernel;
     int64_t cells;                 /* at a time */
     int64_t slices, depth, panels; /* of a pass */
     int64_t panel_sums;            /* bytes between two panels' sums; 0 if there is one pass */
@@ -53,21 +55,22 @@ static cvy_gemm_t spread_pass(const task_t *t, cvy_range_t slices, cvy_range_t d
 {
     const config_t *c = PD_CONFIG(config_t, t->job->pd);
     const cvy_form_t *form = &c->tiling.form;
-    const cvy_tiles_t tiles = {t->job->pd,
-                               &c->tiling,
-                               &t->job->src,
-                               t->cells,
-                               {t->block * form->ic + depth.first, depth.count},
-                               t->scratch + c->at.strip};
+    const int64_t packed = unit_channels(form->unit);
+    const cvy_range_t inputs = {t->block * form->ic, form->ic};
+    const cvy_tiles_t tiles = {
+        t->job->pd,
+        &c->tiling,
+        &t->job->src,
+        t->cells,
+        range_from(inputs, inputs.first + depth.first * packed, depth.count * packed),
+        t->scratch + c->at.strip};
     cvy_row_t *rows = (cvy_row_t *)(t->scratch + c->at.rows);
     cvy_gemm_t gemm = {.rows = rows,
                        .taps = taps,
                        .depth = depth.count,
                        .a_step = CVY_UNIT_BYTES,
                        .b_step = c->sums.tile,
-
                        .b_ahead = form->point_bytes,
-
                        .accumulate = slices.first > 0 || depth.first > 0,
                        .fused = CVY_UNFUSED};
 
@@ -119,7 +122,7 @@ static void run_pass(const task_t *t, cvy_range_t slices, cvy_range_t depth)
             gemm.b = weights + point * form->point_bytes;
             gemm.c = sums.data + point * sums.point;
             gemm.skipped = skipped[point];
-            job->epilogue.kernels->gemm(&gemm);
+            c->kernel(&gemm);
         }
         if (last)
             cvy_reduce_tiles(&outputs, sums, &job->epilogue);
@@ -211,7 +214,9 @@ static cvy_status_t init(cvy_pd_t *pd)
     REQUIRE(pd, p->flow == CVY_FLOW_FORWARD, "not a forward convolution");
     TRY(cvy_choose_tiling(pd, &c->tiling));
     TRY(cvy_pd_use_form(pd, form));
-    c->fuses = cvy_epilogue_fuses(p, p->oc, 0);
+    cvy_pd_use_zp_table(pd);
+    c->kernel = form->unit == CVY_UNIT_S16 ? pd_isa(pd)->int8->s16 : pd_isa(pd)->kernels->gemm;
+    c->fuses = !p->src_zero_point.dtype && cvy_epilogue_fuses(p, p->oc, 0);
     choose_passes(c);
 
     const int64_t step = c->tiling.axis[2].step;

@@ -67,6 +67,47 @@ START_TEST(winograd_is_within_1e_5_of_the_norm)
     }
 }
 
+/* Each plane of `size` by `size` is the product of two random runs of signs, or else all alike. */
+static void fill_extremes(double *values, int64_t count, int64_t size, const double ends[2],
+                          random_t *random)
+{
+    for (int64_t first = 0; first < count; first += size * size) {
+        const int64_t rows = random ? between(random, 0, 1 << size) : 0;
+        const int64_t columns = random ? between(random, 0, 1 << size) : 0;
+
+        for (int64_t i = 0; i < size * size; i++)
+            values[first + i] = ends[(rows >> i / size ^ columns >> i % size) & 1];
+    }
+}
+
+/* Signs drive the transforms to the ends of s16. Equal values drive the sums to the last that each
+ * number of axes can give back, and just past. */
+START_TEST(int8_winograd_is_exact_at_the_extremes)
+{
+    static const struct {
+        int64_t channels, kernel;
+        bool has_signs;
+    } cases[] = {{600, 3, true},   {200, 2, true},   {200, 5, true},
+                 {1827, 3, false}, {1828, 3, false}, {3655, 3, false}};
+    random_t random = {3};
+
+    for (int i = 0; i < 2 * COUNT_OF(cases); i++) {
+        const int64_t kernel = cases[i / 2].kernel, size = 10;
+        random_t *signs = cases[i / 2].has_signs ? &random : NULL;
+        layer_t layer = shaped_layer((shape_t){2, 1, cases[i / 2].channels, 3, size, kernel, 1, 0},
+                                     CVY_FORWARD, CVY_WINOGRAD);
+
+        set_dtypes(&layer, i % 2 ? CVY_S8 : CVY_U8, CVY_S8, CVY_S32);
+        ASSERT_OK(fill_layer(&layer, 1));
+        fill_extremes(layer.values[CVY_ARG_SRC], cvy_md_elements(&layer.conv.src), size,
+                      i % 2 ? (double[]){-128, 127} : (double[]){255, 0}, signs);
+        fill_extremes(layer.values[CVY_ARG_WEIGHTS], cvy_md_elements(&layer.conv.weights), kernel,
+                      (double[]){-128, 127}, signs);
+        ASSERT_OK(verify_all(&device, &layer));
+        release_layer(&layer);
+    }
+}
+
 /* A depthwise 1x1 of ones copies. The values cover every exponent, ties, subnormals, infinities
  * and NaN, each next to finite neighbours that it must not spoil. */
 START_TEST(conversions_equal_the_reference_over_the_whole_range)
@@ -94,5 +135,5 @@ START_TEST(conversions_equal_the_reference_over_the_whole_range)
     }
 }
 
-SUITE(numerics, winograd_is_within_1e_5_of_the_norm,
+SUITE(numerics, winograd_is_within_1e_5_of_the_norm, int8_winograd_is_exact_at_the_extremes,
       conversions_equal_the_reference_over_the_whole_range)

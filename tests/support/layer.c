@@ -383,7 +383,8 @@ cvy_status_t judge_against(const layer_t *layer, const cvy_pd_t *pd, const resul
         if (rounds(layer->post_ops[i].kind))
             absolute = relative = 2e-5;
     }
-    if (strstr(cvy_pd_name(pd), "wino")) /* 1e-5 of the most that the sum can be */
+    /* 1e-5 of the most that the sum can be. */
+    if (strstr(cvy_pd_name(pd), "wino") && !is_int8(pd->problem.src.dtype))
         absolute = 1e-5 * 16 * (double)(pd->problem.ic * tap_count(&pd->problem));
     if (absolute > 0) { /* and then storing may round the other way */
         relative += dtype == CVY_F16 ? 0x1p-10 : dtype == CVY_BF16 ? 0x1p-7 : 0;

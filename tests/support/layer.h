@@ -63,7 +63,7 @@ typedef cvy_status_t judge_t(const layer_t *layer, const cvy_pd_t *pd, const res
  * message names it and has the layer as a benchdnn line. */
 cvy_status_t judge_all(const device_t *on, const layer_t *layer, judge_t *judge,
                        const void *context);
-/* `context` is the expected result_t. Exact, unless a post-op or Winograd rounds. */
+/* `context` is the expected result_t. Exact, unless a post-op or a floating Winograd rounds. */
 judge_t judge_against;
 /* judge_all against the reference. */
 cvy_status_t verify_all(const device_t *on, const layer_t *layer);

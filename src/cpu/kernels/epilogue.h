@@ -166,13 +166,20 @@ static void post_op(const cvy_tile_t *tile, const cvy_step_t *step, const cvy_op
 #undef CASE
 }
 
-static void add_scaled(int32_t *to, const int32_t *from, uint32_t factor, int count)
+INLINE void add_to_pixels(cvy_tile_t to, const int32_t *from, uint32_t factor, int n)
 {
-    for (int c = 0; c < count; c += LANES) {
-        const int n = lanes_left(count, c);
+    const vu term = vu_load(from, n) * factor;
 
-        vu_store(to + c, vu_load(to + c, n) + vu_load(from + c, n) * factor, n);
-    }
+    for (int64_t i = 0; i < to.pixels; i++, to.data += to.pitch)
+        vu_store(to.data, vu_load(to.data, n) + term, n);
+}
+
+static void add_scaled(const cvy_tile_t *tile, const int32_t *from, uint32_t factor)
+{
+    cvy_tile_t to = *tile;
+
+    for (int64_t c = 0; c < to.channels; c += LANES, to.data += VECTOR_BYTES)
+        WITH_LANES(lanes_left(to.channels, c), add_to_pixels, to, from + c, factor);
 }
 
 #endif

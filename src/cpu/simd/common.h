@@ -139,12 +139,14 @@ INLINE void vu_transpose(vu rows[LANES])
 /* vu_dot_int8 adds the four products of each lane's bytes. b is s8, plus 128 if a is SHIFTED. */
 #if defined HAS_DOT_U8_S8
 #define SHIFTED CVY_S8
+#define S16_COST 1
 INLINE vu vu_dot_int8(vu sum, vu a, vu b, cvy_dtype_t a_type)
 {
     return a_type == CVY_U8 ? vu_dot_u8_s8(sum, a, b) : vu_dot_u8_s8(sum, b ^ 0x80808080, a);
 }
 #elif defined HAS_DOT_SAME_SIGN
 #define SHIFTED CVY_U8
+#define S16_COST 4
 INLINE vu vu_dot_int8(vu sum, vu a, vu b, cvy_dtype_t a_type)
 {
     return vu_dot_same_sign(sum, a, a_type == CVY_U8 ? b ^ 0x80808080 : b, a_type == CVY_S8);
