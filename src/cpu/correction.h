@@ -22,7 +22,8 @@ static inline int64_t border_kind(const cvy_borders_t *b, int64_t d, int64_t h, 
     return (b->kind[0][d] * b->count[1] + b->kind[1][h]) * b->count[2] + b->kind[2][w];
 }
 
-/* Writes each kind's terms for `channels` of one group, plus `bias` if any, to terms[kind]. */
+/* Writes each kind's terms for `channels`, plus `bias` if any, to terms[kind]. With a weights zero
+ * point they must be of one group. */
 void cvy_border_terms(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_borders_t *b,
                       cvy_range_t channels, const void *bias, int32_t terms[][CVY_MAX_PANEL]);
 

@@ -5,8 +5,26 @@ enum {
     FINISH_ROWS = 48
 }; /* of the widest panel, whose sums stay in L1 until the epilogue takes them */
 
+/* Narrow panels and small groups have theirs worked out several at a time. */
+static const char *border_terms(cvy_gemm_task_t *t, cvy_range_t channels, const char *bias)
+{
+    const cvy_problem_t *p = &t->job->pd->problem;
+    char *terms = t->scratch + t->job->config->at.terms;
+
+    if (channels.first < t->term_channels.first ||
+        range_end(channels) > range_end(t->term_channels)) {
+        t->term_channels =
+            p->weights_zero_point.dtype
+                ? channels
+                : range_from((cvy_range_t){0, p->groups * p->oc}, channels.first, CVY_MAX_PANEL);
+        cvy_border_terms(t->job->pd, t->job->exec, &t->borders, t->term_channels, bias,
+                         (void *)terms);
+    }
+    return terms + (channels.first - t->term_channels.first) * CVY_UNIT_BYTES;
+}
+
 /* The last pass over a panel, with its epilogue. */
-static void finish_panel(const cvy_gemm_task_t *t, cvy_gemm_t gemm, cvy_range_t channels)
+static void finish_panel(cvy_gemm_task_t *t, cvy_gemm_t gemm, cvy_range_t channels)
 {
     const cvy_gemm_job_t *job = t->job;
     const cvy_gemm_plan_t *c = job->config;
@@ -15,12 +33,8 @@ static void finish_panel(const cvy_gemm_task_t *t, cvy_gemm_t gemm, cvy_range_t 
     char *const sums = gemm.c;
 
     gemm.fused = epilogue_fused(&job->epilogue, channels.first);
-    if (job->pd->problem.src_zero_point.dtype) {
-        void *terms = t->scratch + c->at.terms;
-
-        cvy_border_terms(job->pd, job->exec, &t->borders, channels, gemm.fused.bias, terms);
-        gemm.fused.bias = terms;
-    }
+    if (job->pd->problem.src_zero_point.dtype)
+        gemm.fused.bias = border_terms(t, channels, gemm.fused.bias);
     if (job->epilogue.writes_dst) {
         if (job->epilogue.steps)
             gemm.residual = job->epilogue.operands[0].data + (gemm.c - job->epilogue.dst.data);
@@ -41,7 +55,7 @@ static void finish_panel(const cvy_gemm_task_t *t, cvy_gemm_t gemm, cvy_range_t 
     }
 }
 
-static void run_pass(const cvy_gemm_task_t *t, int64_t block, cvy_range_t panels, cvy_range_t units,
+static void run_pass(cvy_gemm_task_t *t, int64_t block, cvy_range_t panels, cvy_range_t units,
                      bool first, bool last)
 {
     const cvy_gemm_job_t *job = t->job;

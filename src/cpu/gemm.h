@@ -51,7 +51,8 @@ typedef struct {
     cvy_outline_t outline;
     cvy_box_t reach; /* see taps_in_reach */
     cvy_borders_t borders;
-    cvy_box_t listed_taps; /* what `rows` and `taps` are for */
+    cvy_range_t term_channels; /* whose terms for those are in scratch */
+    cvy_box_t listed_taps;     /* what `rows` and `taps` are for */
     cvy_row_t *rows;
     cvy_tap_t taps[CVY_MAX_TAPS];
     int tap_count;

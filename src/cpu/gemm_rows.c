@@ -179,6 +179,7 @@ void cvy_enter_box(cvy_gemm_task_t *t)
     t->outline = outline;
     t->reach = taps_in_reach(t);
     t->listed_taps = (cvy_box_t){0};
+    t->term_channels = (cvy_range_t){0};
     if (p->src_zero_point.dtype)
         cvy_borders_find(&t->borders, p, &t->box, t->scratch + t->job->config->at.borders);
 }

@@ -89,7 +89,7 @@ static cvy_unit_t src_unit(const cvy_problem_t *p)
     if (is_depthwise_forward(p) && p->src.dtype == CVY_BF16)
         return CVY_UNIT_BF16;
     if (is_depthwise_forward(p) && is_int8(p->src.dtype) && reads_bytes(w->kernel, w->stride) &&
-        (w->spacing == 1 || w->kernel == 1))
+        (w->spacing == 1 || w->stride == 1 || w->kernel == 1))
         return CVY_UNIT_INT8;
     return widened_unit(p->src.dtype);
 }
@@ -115,6 +115,7 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
         .unit = src_unit(p), .taps = plan->form.slices, .copies = src.group_channels != INT64_MAX};
     int64_t pixels = BOX_PIXELS;
 
+    needs.parts_of_units = unit_channels(needs.unit) > 1;
     needs.padded_axes = needs.unit == CVY_UNIT_S32 && is_depthwise_forward(p);
     plan->dst_in_place =
         p->flow == CVY_FLOW_WEIGHTS
@@ -124,7 +125,8 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
                                      (needs.unit == CVY_UNIT_BF16 ? CVY_STORES_BF16 : 0));
 
     const bool in_place =
-        plan->dst_in_place && cvy_tensor_holds(&src, needs.unit, p->groups * p->ic);
+        plan->dst_in_place &&
+        cvy_tensor_holds(&src, needs.unit, round_up(p->groups * p->ic, unit_channels(needs.unit)));
 
     const int64_t staged =
         is_channels_first(&src)

@@ -13,7 +13,8 @@ static bool works_in_place(const cvy_tensor_t *t, const cvy_axis_t axis[3],
             span(&axis[i], axis[i].out, axis[i].kernel) - axis[i].pad >= axis[i].in)
             return false;
     return !needs->copies && (!needs->dense || t->step[3] == pitch) &&
-           cvy_tensor_holds(t, needs->unit, needs->channels);
+           (needs->parts_of_units ? cvy_tensor_is_contiguous(t, needs->channels)
+                                  : cvy_tensor_holds(t, needs->unit, needs->channels));
 }
 
 /* Lays out one axis of a copy, and returns its bytes. */

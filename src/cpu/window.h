@@ -14,6 +14,7 @@ typedef struct {
     int64_t channels;          /* the most at a time */
     bool copies;               /* even where the tensor would do */
     int padded_axes;           /* from W outwards, whose padding has to be there, as zeros */
+    bool parts_of_units;       /* the kernel reads no more of a unit than there is */
     bool dense;                /* nothing may lie between pixels */
 } cvy_window_needs_t;
 

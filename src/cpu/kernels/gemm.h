@@ -308,7 +308,8 @@ INLINE void dense_tiles(const cvy_gemm_t *g, product_t type, progress_t *progres
 
         start_tile(sums, g, row, t);
         multiply_dense_tile(sums, g, row, t, progress->ahead, progress->share);
-        store_tile(sums, g, progress->affine, row, t, LANES);
+        WITH_LANES(g->columns - (vectors - 1) * LANES, store_tile, sums, g, progress->affine, row,
+                   t);
         progress->ahead += g->depth * progress->share;
     }
     progress->row = row;
@@ -323,8 +324,8 @@ INLINE void gemm_rows(const cvy_gemm_t *g, product_t type, dense_fn *dense, int 
     const int64_t tiles = (uint32_t)(g->row_count + rows - 1) / rows;
     const int64_t main_tiles = rows == 6 ? max64(0, tiles - (tiles * rows - g->row_count + 1) / 2)
                                          : (uint32_t)g->row_count / rows;
-    const bool may_be_dense = g->a_step == CVY_UNIT_BYTES && g->b_step == vectors * VECTOR_BYTES &&
-                              g->columns == vectors * LANES && !g->a_ahead;
+    const bool may_be_dense =
+        g->a_step == CVY_UNIT_BYTES && g->b_step == vectors * VECTOR_BYTES && !g->a_ahead;
     const uint32_t ahead_step = (uint32_t)(g->ahead_step ? g->ahead_step : g->b_step);
     affine_vectors_t affine[PANEL_VECTORS];
     progress_t p = {g->rows, g->rows + main_tiles * rows, g->b_ahead,
@@ -359,8 +360,8 @@ INLINE int most_vectors(product_t type)
 #define DEFINE_GEMM(name, type)                                                                    \
     static __attribute__((noinline)) void name##_dense(const cvy_gemm_t *g, progress_t *progress)  \
     {                                                                                              \
-        WITH_CONSTANT_VECTORS(g->columns / LANES, most_vectors(type), dense_tiles, g, type,        \
-                              progress);                                                           \
+        WITH_CONSTANT_VECTORS((g->columns + LANES - 1) / LANES, most_vectors(type), dense_tiles,   \
+                              g, type, progress);                                                  \
     }                                                                                              \
                                                                                                    \
     static void name(const cvy_gemm_t *g)                                                          \

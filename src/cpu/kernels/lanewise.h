@@ -72,20 +72,68 @@ static bool can_gather(const cvy_lanewise_t *job, gather_t gather)
     }
 }
 
-static const strip_kernel_t *choose_strip_kernel(const cvy_lanewise_t *job)
+static bool takes_pairs(const cvy_lanewise_t *job)
+{
+    return job->unit == CVY_UNIT_S32 && job->small_integers;
+}
+
+/* How a variant goes along a row of the kernel, and along one of the box. */
+typedef struct {
+    const strip_kernel_t *kernel;
+    int wide, single;   /* taps in a line of each kind */
+    int64_t wide_taps;  /* of a row, that are in wide lines */
+    int64_t interleave; /* strips that share a run of outputs, so that dilated taps slide */
+} walk_t;
+
+static walk_t walk_with(const cvy_lanewise_t *job, const strip_kernel_t *k)
+{
+    const cvy_axis_t *w = &job->axis[2];
+    const int single = takes_pairs(job) && is_depthwise(job) ? 2 : 1;
+    const int wide = (int)round_up(k->width, single);
+
+    if (k->width == 1)
+        return (walk_t){k, wide, single, 0, 1};
+    return (walk_t){k, wide, single, (w->kernel + wide - k->width) / wide * wide, w->spacing};
+}
+
+static bool can_slide(const cvy_lanewise_t *job, const strip_kernel_t *k)
+{
+    const cvy_axis_t *w = &job->axis[2];
+
+    if (job->taps && (!job->small_integers ||
+                      (k->gather == OWN && reads_bytes(k->width, k->stride) == takes_pairs(job))))
+        return false;
+    return k->stride == w->stride &&
+           (takes_longer_kernels(k->gather, k->width, k->stride) ? k->width <= w->kernel
+                                                                 : k->width == w->kernel) &&
+           (w->spacing == 1 ||
+            (w->stride == 1 && w->spacing <= job->box->axis[3].count / (STRIP - 2))) &&
+           job->src_steps->output[3] * w->spacing == w->stride * job->src_steps->tap[2];
+}
+
+/* The first that leaves the fewest lines. */
+static walk_t choose_walk(const cvy_lanewise_t *job)
 {
 #define ENTRY(gather, width, stride) {gather, width, stride, strip_##gather##width##stride},
     static const strip_kernel_t kernels[] = {VARIANTS(ENTRY)};
 #undef ENTRY
-    const cvy_axis_t *w = &job->axis[2];
-    const bool slides = (!job->taps || job->small_integers) && w->spacing == 1 &&
-                        job->src_steps->output[3] == w->stride * job->src_steps->tap[2];
-    const strip_kernel_t *k = kernels;
+    int64_t fewest = INT64_MAX;
+    walk_t best = {0};
 
-    while (!can_gather(job, k->gather) ||
-           (k->width > 1 && !(slides && k->width == w->kernel && k->stride == w->stride)))
-        k++;
-    return k;
+    for (const strip_kernel_t *k = kernels; k < kernels + COUNT_OF(kernels) && fewest > 1; k++) {
+        if (!can_gather(job, k->gather) || (k->width > 1 && !can_slide(job, k)))
+            continue;
+
+        const walk_t walk = walk_with(job, k);
+        const int64_t lines = walk.wide_taps / walk.wide +
+                              div_up(max64(0, job->axis[2].kernel - walk.wide_taps), walk.single);
+
+        if (lines < fewest) {
+            fewest = lines;
+            best = walk;
+        }
+    }
+    return best;
 }
 
 /* Each lane's first input channel. */
@@ -99,35 +147,39 @@ INLINE vu first_inputs(const cvy_lanewise_t *job)
     return vu_load(inputs, LANES);
 }
 
-static void list_lines(strip_t *strip, const cvy_lanewise_t *job, const cvy_range_t taps[2],
-                       int width)
+/* Lists, from `line` on, the taps of each row that are `apart` within `columns`. Returns the end.
+ */
+static line_t *list_lines(line_t *line, const cvy_lanewise_t *job, const cvy_range_t taps[2],
+                          cvy_range_t columns, int apart)
 {
-    const int64_t *step = job->src_steps->tap, columns = job->axis[2].kernel;
-    line_t *line = strip->lines;
+    const int64_t *step = job->src_steps->tap;
 
     for (int64_t kd = taps[0].first; kd < range_end(taps[0]); kd++) {
         for (int64_t kh = taps[1].first; kh < range_end(taps[1]); kh++) {
-            for (int32_t kw = 0; kw < columns; kw += width) {
-                const int64_t tap = (kd * job->axis[1].kernel + kh) * columns + kw;
+            for (int64_t kw = columns.first; kw < range_end(columns); kw += apart) {
+                const int64_t tap = (kd * job->axis[1].kernel + kh) * job->axis[2].kernel + kw;
 
                 *line++ = (line_t){kd * step[0] + kh * step[1] + kw * step[2],
-                                   (int32_t)(tap * job->ic * VECTOR_BYTES), kw};
+                                   (int32_t)(tap * job->ic * VECTOR_BYTES), (int32_t)kw};
             }
         }
     }
-    strip->lines_end = line;
+    return line;
 }
 
-/* Inputs exist from `before` ahead of the first. */
-INLINE void find_columns(strip_t *strip, const cvy_axis_t *a, const strip_kernel_t *k,
-                         int64_t first, int64_t before)
+/* A pair of inputs exists if either does. */
+INLINE void find_columns(strip_t *strip, const cvy_axis_t *a, const walk_t *walk, int64_t first)
 {
-    const int64_t start = first * a->stride - a->pad + before, size = a->in + before;
+    const int64_t before = (walk->single - 1) * a->spacing, size = a->in + before;
+    const int64_t start = first * a->stride - a->pad + before;
+    const int columns = (strip->outputs - 1) * walk->kernel->stride + walk->kernel->width;
+    int64_t kw = 0;
 
-    if (k->width > 1)
-        strip->inside[0] = bits_inside(start, 1, (strip->outputs - 1) * k->stride + k->width, size);
-    for (int64_t kw = 0; kw < a->kernel && k->width == 1; kw++)
-        strip->inside[kw] = bits_inside(start + kw * a->spacing, a->stride, strip->outputs, size);
+    for (; kw < walk->wide_taps; kw += walk->wide)
+        strip->inside[kw] = bits_inside(start + kw * a->spacing, a->spacing, columns, size);
+    for (; kw < a->kernel; kw += walk->single)
+        strip->inside[kw] = bits_inside(start + kw * a->spacing, a->stride * walk->interleave,
+                                        strip->outputs, size);
 }
 
 static void upsample_strip(const cvy_lanewise_t *job, const strip_t *strip)
@@ -166,7 +218,7 @@ static void list_transposed_lines(strip_t *strip, const cvy_lanewise_t *job, int
                          (int32_t)((kd * axis[1].kernel + kh) * axis[2].kernel * VECTOR_BYTES), 0};
         }
     }
-    strip->lines_end = line;
+    strip->wide_end = strip->lines_end = line;
 }
 
 /* A strip starts at an output that takes the first tap, and so may start one before the box. */
@@ -178,6 +230,7 @@ static void lanewise_transposed(const cvy_lanewise_t *job, strip_t *strip)
     int64_t at[CVY_BOX_AXES] = {0};
 
     strip->step = job->src_steps->output[3];
+    strip->dst_step = job->dst_steps[3];
     do {
         list_transposed_lines(strip, job, box->axis[1].first + at[1], box->axis[2].first + at[2]);
         for (int64_t w = -((box->axis[3].first + a->pad) & 1); w < box->axis[3].count; w += STRIP) {
@@ -191,11 +244,6 @@ static void lanewise_transposed(const cvy_lanewise_t *job, strip_t *strip)
             upsample_strip(job, strip);
         }
     } while (box_step(box, at, 2));
-}
-
-static bool takes_pairs(const cvy_lanewise_t *job)
-{
-    return job->unit == CVY_UNIT_S32 && job->small_integers;
 }
 
 INLINE vu pair_up(vu low, vu high)
@@ -255,31 +303,43 @@ static void prepare_taps(const cvy_lanewise_t *job, int64_t block_bytes)
 
 static void lanewise_forward(const cvy_lanewise_t *job, strip_t *strip)
 {
-    const strip_kernel_t *k = choose_strip_kernel(job);
+    const walk_t walk = choose_walk(job);
     const cvy_box_t *box = job->box;
     const cvy_axis_t *axis = job->axis;
+    const int64_t apart = walk.interleave, width = box->axis[3].count;
     int64_t at[CVY_BOX_AXES] = {0};
-    const bool paired = takes_pairs(job) && is_depthwise(job);
     cvy_range_t listed[2] = {{-1, 0}};
 
-    strip->step = k->width > 1 ? job->src_steps->tap[2] : job->src_steps->output[3];
-    if (k->gather != OWN)
+    strip->step = job->src_steps->tap[2];
+    strip->output_step = job->src_steps->output[3] * apart;
+    strip->dst_step = job->dst_steps[3] * apart;
+    if (!is_depthwise(job))
         strip->first_inputs = first_inputs(job);
     do {
         const cvy_range_t taps[] = {taps_inside(&axis[0], box->axis[1].first + at[1]),
                                     taps_inside(&axis[1], box->axis[2].first + at[2])};
+        const char *src = job->src + offset_at(at, job->src_steps->output);
+        char *dst = job->dst + offset_at(at, job->dst_steps);
 
-        if (memcmp(taps, listed, sizeof taps) != 0)
-            list_lines(strip, job, memcpy(listed, taps, sizeof taps),
-                       paired && k->width == 1 ? 2 : k->width);
-        strip->src = job->src + offset_at(at, job->src_steps->output);
-        strip->dst = job->dst + offset_at(at, job->dst_steps);
-        for (int64_t w = 0; w < box->axis[3].count; w += STRIP) {
-            strip->outputs = (int)min64(STRIP, box->axis[3].count - w);
-            find_columns(strip, &axis[2], k, box->axis[3].first + w, paired ? axis[2].spacing : 0);
-            k->run(job, strip);
-            strip->src += STRIP * job->src_steps->output[3];
-            strip->dst += STRIP * job->dst_steps[3];
+        if (memcmp(taps, listed, sizeof taps) != 0) {
+            line_t *line =
+                list_lines(strip->lines, job, taps, (cvy_range_t){0, walk.wide_taps}, walk.wide);
+
+            strip->wide_end = line;
+            strip->lines_end = list_lines(
+                line, job, taps, (cvy_range_t){walk.wide_taps, axis[2].kernel - walk.wide_taps},
+                walk.single);
+            memcpy(listed, taps, sizeof taps);
+        }
+        for (int64_t run = 0; run < width; run += STRIP * apart) {
+            for (int64_t w = run; w < min64(run + apart, width); w++) {
+                strip->outputs =
+                    (int)min64(STRIP, apart == 1 ? width - w : div_up(width - w, apart));
+                strip->src = src + w * job->src_steps->output[3];
+                strip->dst = dst + w * job->dst_steps[3];
+                find_columns(strip, &axis[2], &walk, box->axis[3].first + w);
+                walk.kernel->run(job, strip);
+            }
         }
     } while (box_step(box, at, 2));
 }

@@ -24,7 +24,7 @@ typedef struct {
     cvy_unit_t unit;   /* of src */
 } variant_t;
 
-/* A row of taps, or with width 1 a tap, that is inside the input along D and H. */
+/* Taps along W, as many as the variant's width or else one, inside the input along D and H. */
 typedef struct {
     int64_t src;
     int32_t weights, kw;
@@ -34,14 +34,21 @@ typedef struct {
     const char *src;
     char *dst;
     int outputs;
-    bool lacks_first; /* of them, when upsampling */
-    int64_t step;     /* between columns */
+    bool lacks_first;          /* of them, when upsampling */
+    int64_t step, output_step; /* in src: between columns, and between outputs */
+    int64_t dst_step;
     int64_t block_bytes;
     vu first_inputs;
-    const line_t *lines_end;
+    const line_t *wide_end, *lines_end; /* the lines between these are single taps */
     line_t lines[CVY_MAX_LANEWISE_TAPS];
     uint32_t inside[CVY_MAX_LANEWISE_TAPS]; /* for each kw, the columns that exist */
 } strip_t;
+
+/* In pieces of its width, and then tap by tap. */
+INLINE bool takes_longer_kernels(gather_t gather, int width, int stride)
+{
+    return gather == OWN && width >= 5 && stride != UPSAMPLES;
+}
 
 INLINE bool has_integers(variant_t v)
 {
@@ -184,7 +191,7 @@ INLINE void store_bytes(const cvy_lanewise_t *job, const strip_t *strip, block_t
 {
     const affine_vectors_t affine =
         load_affine(job->fused.affine, job->fused.channel + b.channel, b.outputs);
-    const int64_t step = job->dst_steps[3];
+    const int64_t step = strip->dst_step;
     const int outputs = strip->outputs;
 
     UNROLL
@@ -199,7 +206,7 @@ INLINE void store_bytes(const cvy_lanewise_t *job, const strip_t *strip, block_t
 INLINE void store_strip(const cvy_lanewise_t *job, const strip_t *strip, block_t b, sum_t *sums,
                         variant_t v)
 {
-    const int64_t step = job->dst_steps[3];
+    const int64_t step = strip->dst_step;
     const int first = v.stride == UPSAMPLES && strip->lacks_first, end = strip->outputs;
     const bool narrows = v.unit != CVY_UNIT_F32 && job->fused.narrows;
 
@@ -230,59 +237,73 @@ INLINE void store_strip(const cvy_lanewise_t *job, const strip_t *strip, block_t
     }
 }
 
+/* Input channel `c` of the lines that have the variant's width. A gradient's `sums` are not used,
+ * and nor are the others' `dst`. */
+INLINE void multiply_lines(sum_t *sums, const vu *dst, const strip_t *strip, block_t b, int c,
+                           const loader_t *loader, variant_t v)
+{
+    const line_t *line = v.width > 1 ? strip->lines : strip->wide_end;
+    const line_t *const end = v.width > 1 ? strip->wide_end : strip->lines_end;
+    const int64_t step = v.width > 1 ? strip->step : strip->output_step;
+
+    for (; line < end; line++) {
+        vf *w = (vf *)(b.weights + line->weights) + c;
+        sum_t products[WIDEST];
+        vu taps[WIDEST];
+
+        start_sums(products, v.width, vu_set(0));
+        UNROLL
+        for (int t = 0; t < v.width; t++)
+            taps[t] = vu_load(w + t * b.ic, LANES);
+        if (v.stride == UPSAMPLES)
+            upsample_line(sums, taps, v.width, b.src + line->src, step, b.inputs, strip->inside[0]);
+        else
+            multiply_line(v.gradient ? products : sums, v.gradient ? dst : taps, v,
+                          b.src + line->src, step, b.inputs, strip->inside[line->kw], loader);
+        if (!v.gradient)
+            continue;
+        UNROLL
+        for (int t = 0; t < v.width; t++)
+            w[t * b.ic] += products[t].real;
+    }
+}
+
+INLINE void multiply_block(sum_t *sums, const vu *dst, const strip_t *strip, block_t b,
+                           loader_t loader, variant_t v)
+{
+    variant_t single = v;
+
+    single.width = single.stride = 1;
+    for (int c = 0; c < b.ic; c += v.type == PRODUCT_S16 ? 2 : 1) {
+        select_channel(&loader, strip, c, v);
+        multiply_lines(sums, dst, strip, b, c, &loader, v);
+        if (takes_longer_kernels(v.gather, v.width, v.stride))
+            multiply_lines(sums, dst, strip, b, c, &loader, single);
+    }
+}
+
 INLINE void forward_block(const cvy_lanewise_t *job, const strip_t *strip, block_t b, variant_t v)
 {
-    loader_t loader = {0};
     sum_t sums[STRIP];
 
-    if (v.unit == CVY_UNIT_INT8)
-        loader = byte_loader(job, b.channel, b.inputs, v);
     start_sums(sums, STRIP,
                has_integers(v) && v.type == PRODUCT_F32
                    ? vu_set(0)
                    : load_bias(&job->fused, b.channel, b.outputs));
-    for (int c = 0; c < b.ic; c += v.type == PRODUCT_S16 ? 2 : 1) {
-        select_channel(&loader, strip, c, v);
-        for (const line_t *line = strip->lines; line < strip->lines_end; line++) {
-            const char *w = b.weights + line->weights + c * VECTOR_BYTES;
-            vu taps[WIDEST];
-
-            UNROLL
-            for (int t = 0; t < v.width; t++)
-                taps[t] = vu_load(w + t * b.ic * VECTOR_BYTES, LANES);
-            if (v.stride == UPSAMPLES)
-                upsample_line(sums, taps, v.width, b.src + line->src, strip->step, b.inputs,
-                              strip->inside[0]);
-            else
-                multiply_line(sums, taps, v, b.src + line->src, strip->step, b.inputs,
-                              strip->inside[line->kw], &loader);
-        }
-    }
+    multiply_block(
+        sums, NULL, strip, b,
+        v.unit == CVY_UNIT_INT8 ? byte_loader(job, b.channel, b.inputs, v) : (loader_t){0}, v);
     store_strip(job, strip, b, sums, v);
 }
 
-INLINE void gradient_block(const cvy_lanewise_t *job, const strip_t *strip, block_t b, variant_t v)
+INLINE void gradient_block(const strip_t *strip, block_t b, variant_t v)
 {
-    loader_t loader = {0};
     vu dst[STRIP];
 
     UNROLL
-    for (int o = 0; o < STRIP; o++, b.dst += job->dst_steps[3])
+    for (int o = 0; o < STRIP; o++, b.dst += strip->dst_step)
         dst[o] = o < strip->outputs ? vu_load(b.dst, b.outputs) : vu_set(0);
-    for (int c = 0; c < b.ic; c++) {
-        select_channel(&loader, strip, c, v);
-        for (const line_t *line = strip->lines; line < strip->lines_end; line++) {
-            vf *w = (vf *)(b.weights + line->weights) + c;
-            sum_t sums[WIDEST];
-
-            start_sums(sums, v.width, vu_set(0));
-            multiply_line(sums, dst, v, b.src + line->src, strip->step, b.inputs,
-                          strip->inside[line->kw], &loader);
-            UNROLL
-            for (int t = 0; t < v.width; t++)
-                w[t * b.ic] += sums[t].real;
-        }
-    }
+    multiply_block(NULL, dst, strip, b, (loader_t){0}, v);
 }
 
 /* `fewest` is the smaller of the block's inputs and outputs. */
@@ -292,7 +313,7 @@ INLINE void run_block(const cvy_lanewise_t *job, const strip_t *strip, block_t b
     if (__builtin_constant_p(fewest))
         b.inputs = b.outputs = fewest;
     if (v.gradient)
-        gradient_block(job, strip, b, v);
+        gradient_block(strip, b, v);
     else
         forward_block(job, strip, b, v);
 }

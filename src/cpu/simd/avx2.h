@@ -107,10 +107,37 @@ INLINE vu vu_load_bytes(const void *p, int bytes)
     return bytes % CVY_UNIT_BYTES ? load_partial(p, bytes) : vu_load(p, bytes / CVY_UNIT_BYTES);
 }
 
+/* From 1 to 7 bytes, in pieces that may overlap. A vector built in memory would stall its load. */
+static __attribute__((noinline)) uint64_t load_few(const uint8_t *p, int bytes)
+{
+    uint32_t first, last;
+
+    if (bytes < 4)
+        return p[0] | (uint32_t)p[bytes / 2] << bytes / 2 * 8 |
+               (uint32_t)p[bytes - 1] << (bytes - 1) * 8;
+    memcpy(&first, p, sizeof first);
+    memcpy(&last, p + bytes - 4, sizeof last);
+    return first | (uint64_t)last << (bytes - 4) * 8;
+}
+
+static __attribute__((noinline)) void store_few(uint8_t *p, uint64_t x, int bytes)
+{
+    if (bytes < 4) {
+        p[0] = (uint8_t)x;
+        p[bytes / 2] = (uint8_t)(x >> bytes / 2 * 8);
+        p[bytes - 1] = (uint8_t)(x >> (bytes - 1) * 8);
+    } else {
+        memcpy(p, &(uint32_t){(uint32_t)x}, 4);
+        memcpy(p + bytes - 4, &(uint32_t){(uint32_t)(x >> (bytes - 4) * 8)}, 4);
+    }
+}
+
 INLINE __m128i load_narrow(const void *p, int n, int size)
 {
     if (n == LANES)
         return size == 1 ? _mm_loadl_epi64(p) : _mm_loadu_si128(p);
+    if (n * size < 8)
+        return _mm_cvtsi64_si128((int64_t)load_few(p, n * size));
     return _mm256_castsi256_si128((__m256i)vu_load_bytes(p, n * size));
 }
 
@@ -156,7 +183,9 @@ INLINE __m128i narrow(vu x)
 
 INLINE void store_narrow(void *p, __m128i x, int n, int size)
 {
-    if (n != LANES)
+    if (n * size < 8)
+        store_few(p, (uint64_t)_mm_cvtsi128_si64(x), n * size);
+    else if (n != LANES)
         store_partial(p, (vu)_mm256_castsi128_si256(x), n * size);
     else if (size == 1)
         _mm_storel_epi64(p, x);
