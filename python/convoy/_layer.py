@@ -9,7 +9,17 @@ from ._execution import Primitive, copy
 from ._libraries import Library, library_of
 from ._problem import Problem, describe, grouped
 from ._settings import Activation, Algorithm, FpMath, Padding, PerAxis, Settings, parse_settings
-from ._tensor import Array, Device, Layout, Tensor, allocate, dense, engine_of, expect_device
+from ._tensor import (
+    Array,
+    Device,
+    Layout,
+    LayoutFields,
+    Tensor,
+    allocate,
+    dense,
+    engine_of,
+    expect_device,
+)
 
 CACHED_PLANS = 256  # for each layer
 
@@ -49,12 +59,13 @@ class Planner:
 
     def plan(
         self,
-        x: Layout,
+        fields: LayoutFields,
         device: Device,
         threads: int,
         operands: tuple[Layout, ...] = (),
         channels_last: bool | None = None,
     ) -> Plan:
+        x = Layout(*fields)
         expect_device("x", device, self._w.device)
         engine = engine_of(device, threads)
         bias = self._bias.layout if self._bias else None
@@ -76,7 +87,7 @@ class Layer:
     def __call__(self, x: Array) -> Array:
         """The convolution of x, in x's library and type, and channels-last if x is."""
         library = library_of(type(x))
-        layout, address, device, _owner = library.tensor(x, "x")
+        layout, address, device, _owner = library.inspect(x, "x")
         primitive, dst, weights, bias = self._plan(layout, device, library.threads(device))
         result, result_address = library.empty(dst, device)
         primitive.run(library, device, (address, weights, bias, result_address))

@@ -18,6 +18,7 @@ from ._tensor import (
     Device,
     Layout,
     Tensor,
+    TensorFields,
     alignment_of,
     allocate,
     engine_of,
@@ -33,6 +34,10 @@ class Library:
 
     def tensor(self, array: Array, name: str) -> Tensor:
         return _dlpack.borrow(array, name, 0)
+
+    def inspect(self, array: Array, name: str) -> TensorFields:
+        """The same, for where the time to build named tuples counts."""
+        return self.tensor(array, name)
 
     def empty(self, layout: Layout, device: Device) -> tuple[Array, int]:
         """A new dense array, and its address."""
@@ -138,16 +143,15 @@ class _PyTorch(_Native):
         self._dtypes = {code: getattr(torch, name) for name, code in _CODES.items()}
         self._codes = {dtype: code for code, dtype in self._dtypes.items()}
         self._devices = {CPU: torch.device("cpu")}
+        self._empty_on_gpu = torch._C._dynamo.guards._empty_strided_cuda
+        self._gpus = functools.cache(self._gpu)
 
-    def _gpu_of(self, array: Array, name: str) -> Device:
-        if not array.is_cuda:
-            raise ValueError(f"{name} is on {array.device}, expected cpu or cuda")
-        device = Device(self._runtime, array.get_device())
-        if device not in self._devices:
-            self._devices[device] = array.device
+    def _gpu(self, number: int) -> Device:
+        device = Device(self._runtime, number)
+        self._devices[device] = self._torch.device("cuda", number)
         return device
 
-    def tensor(self, array: Array, name: str) -> Tensor:
+    def inspect(self, array: Array, name: str) -> TensorFields:
         code = self._codes.get(array.dtype)
         if code is None:
             raise unknown_type(name, array.dtype)
@@ -156,23 +160,36 @@ class _PyTorch(_Native):
         if array.is_neg():  # its memory holds the opposite sign
             array = array.resolve_neg()
         address = array.data_ptr()
-        if array.is_cpu:
-            return Tensor(Layout(code, array.shape, array.stride(), 0), address, CPU, array)
-        layout = Layout(code, array.shape, array.stride(), alignment_of(address))
-        return Tensor(layout, address, self._gpu_of(array, name), array)
+        if array.is_cuda:
+            device, alignment = self._gpus(array.get_device()), alignment_of(address)
+        elif array.is_cpu:
+            device, alignment = CPU, 0
+        else:
+            raise ValueError(f"{name} is on {array.device}, expected cpu or cuda")
+        return (code, array.shape, array.stride(), alignment), address, device, array
+
+    def tensor(self, array: Array, name: str) -> Tensor:
+        layout, address, device, owner = self.inspect(array, name)
+        return Tensor(Layout(*layout), address, device, owner)
 
     def empty(self, layout: Layout, device: Device) -> tuple[Array, int]:
         dtype, shape, strides, _ = layout
-        array = self._torch.empty_strided(
-            shape, strides, dtype=self._dtypes[dtype], device=self._devices[device]
-        )
+        torch = self._torch
+        if device.runtime and device.number == torch._C._cuda_getDevice():
+            # What torch.compile's code calls. It skips the dispatcher, and takes no device.
+            array = self._empty_on_gpu(tuple(shape), strides, self._dtypes[dtype])
+        else:
+            array = torch.empty_strided(
+                shape, strides, dtype=self._dtypes[dtype], device=self._devices[device]
+            )
         return array, array.data_ptr()
 
     def stream(self, device: Device) -> int | None:
         if not device.runtime:
             return None
         # What Triton's launcher calls. torch.cuda.current_stream builds an object around it.
-        return int(self._torch._C._cuda_getCurrentRawStream(device.number))
+        stream: int = self._torch._C._cuda_getCurrentRawStream(device.number)
+        return stream
 
     def threads(self, device: Device) -> int:
         return 0 if device.runtime else int(self._torch.get_num_threads())

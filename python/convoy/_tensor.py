@@ -95,6 +95,11 @@ class Tensor(NamedTuple):
     owner: object  # keeps the memory alive
 
 
+# Plain tuples with a Layout's and a Tensor's fields. They compare and hash as those do.
+LayoutFields = tuple[int, Shape, Shape, int]
+TensorFields = tuple[LayoutFields, int, Device, object]
+
+
 def allocate(layout: Layout, device: Device) -> Tensor:
     """A dense tensor in the library's own memory."""
     owner, address = _core.buffer(engine_of(device, 0), layout.size)

@@ -181,7 +181,7 @@ class Fused:
         for tensor in (x, *operands):
             if tensor.dtype != dtype:
                 raise TypeError(f"an input is {tensor.dtype}, and the weights are {dtype}")
-        layout, address, device, _owner = _LIBRARY.tensor(x, "the input")
+        layout, address, device, _owner = _LIBRARY.inspect(x, "the input")
         residuals = [
             _LIBRARY.beside(_with_rank(t, x.dim()), "a residual", device) for t in operands
         ]
