@@ -285,11 +285,14 @@ static cvy_status_t assume_axis(cvy_conv_desc_t *conv, int axis)
         conv->pad_end[axis] = conv->pad_begin[axis] =
             min64((kernel - 1) * (conv->dilations[axis] + 1) / 2, INT32_MAX);
         *in = conv->kind == CVY_DECONVOLUTION ? typical : typical * max64(conv->strides[axis], 1);
+        /* A widely dilated window is meant for an input that holds it. */
+        *in = max64(*in, min64(2 * conv->pad_begin[axis], 4 * typical));
     }
     return output_size(out, conv, axis, *in);
 }
 
-static cvy_status_t assume_sizes(cvy_conv_desc_t *conv, cvy_post_op_t *post_ops, int post_op_count)
+static cvy_status_t assume_sizes(const cvy_engine_t *engine, cvy_conv_desc_t *conv,
+                                 cvy_post_op_t *post_ops, int post_op_count)
 {
     /* One image of GNCHW is NCHW, and might get a form that does not serve two. */
     const int64_t least_batch = conv->src.groups > 1 || conv->dst.groups > 1 ? 2 : 1;
@@ -298,8 +301,12 @@ static cvy_status_t assume_sizes(cvy_conv_desc_t *conv, cvy_post_op_t *post_ops,
         conv->src.dims[0] >= least_batch)
         return CVY_SUCCESS;
     TRY(check_positive(&conv->weights, 0, "weights"));
-    conv->src.dims[0] = conv->dst.dims[0] =
-        max64(max64(conv->src.dims[0], conv->dst.dims[0]), least_batch);
+
+    /* On a GPU a form for large inputs costs small ones little, but not the other way round. */
+    const int64_t typical_batch = engine && engine->info.kind == CVY_GPU ? 16 : 1;
+    const int64_t batch = max64(conv->src.dims[0], conv->dst.dims[0]);
+
+    conv->src.dims[0] = conv->dst.dims[0] = max64(batch ? batch : typical_batch, least_batch);
     for (int axis = 0; axis < conv->src.ndims - 2; axis++)
         TRY(assume_axis(conv, axis));
     make_dense(&conv->src);
@@ -337,7 +344,7 @@ cvy_status_t cvy_conv_weights_md(cvy_md_t *weights, cvy_engine_t *engine,
         post_ops[i] = attr->post_ops[i];
     sized_attr.post_ops = post_ops;
     sized.weights.layout = CVY_ANY;
-    TRY(assume_sizes(&sized, post_ops, attr->post_op_count));
+    TRY(assume_sizes(engine, &sized, post_ops, attr->post_op_count));
     TRY(cvy_pd_create(&pd, engine, &sized, &sized_attr));
     *weights = cvy_pd_md(pd, CVY_ARG_WEIGHTS);
     cvy_pd_destroy(pd);

@@ -59,6 +59,7 @@ static const layer_t layers[] = {
     {CVY_F16, CVY_CHANNELS_LAST, 1, 512, 512, 3, 1},
     {CVY_F16, CVY_CHANNELS_LAST, 1, 256, 1024, 1, 1},
     {CVY_F16, CVY_CHANNELS_LAST, 96, 1, 1, 3, 1},
+    {CVY_F16, CVY_CHANNELS_LAST, 96, 1, 1, 7, 1},
     {CVY_U8, CVY_CHANNELS_LAST, 1, 128, 128, 3, 2},
     {CVY_U8, CVY_CHANNELS_LAST, 1, 3, 64, 7, 2},
     {CVY_BF16, CVY_CHANNELS_FIRST, 1, 128, 128, 3, 1},
