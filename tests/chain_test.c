@@ -22,10 +22,18 @@ static const struct {
     role_t role;
     int kernel;
     bool depthwise;
+    bool upsamples; /* a deconvolution, whose stride phases run side by side */
 } kinds[] = {
-    {AS_SRC, 3, false},           {AS_SRC, 1, false},           {AS_SRC, 3, true},
-    {AS_PLAIN_WEIGHTS, 3, false}, {AS_PLAIN_WEIGHTS, 1, false}, {AS_REORDERED_WEIGHTS, 3, false},
-    {AS_BIAS, 1, false},          {AS_OPERAND, 1, false},
+    {AS_SRC, 3, false, false},
+    {AS_SRC, 1, false, false},
+    {AS_SRC, 3, true, false},
+    {AS_PLAIN_WEIGHTS, 3, false, false},
+    {AS_PLAIN_WEIGHTS, 1, false, false},
+    {AS_REORDERED_WEIGHTS, 3, false, false},
+    {AS_BIAS, 1, false, false},
+    {AS_OPERAND, 1, false, false},
+    {AS_SRC, 3, false, true},
+    {AS_OPERAND, 3, false, true},
 };
 enum { KINDS = sizeof kinds / sizeof *kinds };
 
@@ -39,7 +47,7 @@ enum { EXTENTS = sizeof extents / sizeof *extents };
 
 typedef struct {
     cvy_primitive_t *conv, *reorder;
-    cvy_md_t plain_weights;
+    cvy_md_t src, plain_weights;
     cvy_memory_t weights; /* in the form that the convolution wants */
 } link_t;
 
@@ -125,6 +133,15 @@ static cvy_status_t create_link(chain_t *chain, int kind)
                              .candidates = VARIANTS};
     cvy_pd_t *pd;
 
+    if (kinds[kind].upsamples) {
+        const int64_t size = chain->extent.size, half = (size + 1) / 2;
+
+        conv.kind = CVY_DECONVOLUTION;
+        conv.src = cvy_md(CVY_F16, CVY_CHANNELS_LAST, CVY_DIMS(chain->extent.batch, c, half, half));
+        conv.strides[0] = conv.strides[1] = 2;
+        conv.pad_end[0] = conv.pad_end[1] = size % 2;
+    }
+    link->src = conv.src;
     if (role != AS_PLAIN_WEIGHTS)
         conv.weights.layout = CVY_ANY;
     TRY(choose_pd(&pd, chain, &conv, &attr));
@@ -212,7 +229,7 @@ static cvy_status_t enqueue_step(const chain_t *chain, int step, int kind)
     void *latest = chain->ring[(step + 2) % RING], *older = chain->ring[(step + 1) % RING];
     const cvy_memory_t operands[] = {end_of(chain, latest, &chain->activation), {.offset = 0}};
     const cvy_args_t args = {
-        .src = end_of(chain, role == AS_SRC ? latest : older, &chain->activation),
+        .src = end_of(chain, role == AS_SRC ? latest : older, &link->src),
         .weights = link->reorder ? link->weights : end_of(chain, latest, &link->weights.md),
         .bias = end_of(chain, role == AS_BIAS ? latest : chain->noise, &chain->bias),
         .dst = end_of(chain, chain->ring[step % RING], &chain->activation),

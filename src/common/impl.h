@@ -24,6 +24,8 @@ typedef struct {
     cvy_place_t zp_table;   /* see common/zero_points.h */
     cvy_place_t operands[CVY_MAX_POST_OPS];
     cvy_thread_pool_t pool;
+    /* It has the inputs of the execution ahead of it, and other outputs: they may run at once. */
+    bool is_sibling;
 } cvy_exec_t;
 
 typedef struct {

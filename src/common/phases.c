@@ -191,6 +191,7 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     for (int i = 0; i < *(const int *)primitive->pd->config; i++) {
         cvy_exec_t args = *exec;
 
+        args.is_sibling = i > 0 && primitive->pd->child_bytes == 0;
         TRY(cvy_run_child(primitive, i, exec, &args));
     }
     return CVY_SUCCESS;

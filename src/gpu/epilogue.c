@@ -5,25 +5,29 @@
 #include "common/formulas.h"
 
 /* The bias, the scales and the zero points, in the order of the kernels' enum. */
-typedef struct {
+static const struct {
     const char *type_macro;
-    cvy_quant_arg_t arg;
-    size_t place; /* in cvy_exec_t */
-} value_t;
+    size_t arg, place; /* in cvy_problem_t and cvy_exec_t */
+} VALUES[CVY_GPU_VALUE_COUNT] = {
+#define VALUE(macro, field)                                                                        \
+    {                                                                                              \
+        macro, offsetof(cvy_problem_t, field), offsetof(cvy_exec_t, field)                         \
+    }
+    VALUE("BIAS_TYPE", bias),
+    VALUE("SRC_SCALE_TYPE", src_scale),
+    VALUE("WEIGHTS_SCALE_TYPE", weights_scale),
+    VALUE("DST_SCALE_TYPE", dst_scale),
+    VALUE("SRC_ZERO_POINT_TYPE", src_zero_point),
+    VALUE("WEIGHTS_ZERO_POINT_TYPE", weights_zero_point),
+    VALUE("DST_ZERO_POINT_TYPE", dst_zero_point),
+#undef VALUE
+};
 
-static value_t value_at(const cvy_problem_t *p, int index)
+static cvy_quant_arg_t value_at(const cvy_problem_t *p, int index)
 {
-    const value_t values[CVY_GPU_VALUE_COUNT] = {
-        {"BIAS_TYPE", {.dtype = p->bias, .per_channel = true}, offsetof(cvy_exec_t, bias)},
-        {"SRC_SCALE_TYPE", p->src_scale, offsetof(cvy_exec_t, src_scale)},
-        {"WEIGHTS_SCALE_TYPE", p->weights_scale, offsetof(cvy_exec_t, weights_scale)},
-        {"DST_SCALE_TYPE", p->dst_scale, offsetof(cvy_exec_t, dst_scale)},
-        {"SRC_ZERO_POINT_TYPE", p->src_zero_point, offsetof(cvy_exec_t, src_zero_point)},
-        {"WEIGHTS_ZERO_POINT_TYPE", p->weights_zero_point,
-         offsetof(cvy_exec_t, weights_zero_point)},
-        {"DST_ZERO_POINT_TYPE", p->dst_zero_point, offsetof(cvy_exec_t, dst_zero_point)},
-    };
-    return values[index];
+    if (index == 0)
+        return (cvy_quant_arg_t){.dtype = p->bias, .per_channel = true};
+    return *(const cvy_quant_arg_t *)((const char *)p + VALUES[index].arg);
 }
 
 static bool has_operand(const cvy_step_t *step)
@@ -78,17 +82,17 @@ static void define_values(cvy_text_t *source, const cvy_problem_t *p)
     int host_scalars = 0, per_channel = 0;
 
     for (int i = 0; i < CVY_GPU_VALUE_COUNT; i++) {
-        const value_t value = value_at(p, i);
-        cvy_gpu_define(source, value.type_macro, value.arg.dtype);
-        host_scalars |= value.arg.host_scalar << i;
-        per_channel |= value.arg.per_channel << i;
+        const cvy_quant_arg_t value = value_at(p, i);
+        cvy_gpu_define(source, VALUES[i].type_macro, value.dtype);
+        host_scalars |= value.host_scalar << i;
+        per_channel |= value.per_channel << i;
     }
     cvy_gpu_define(source, "HOST_SCALARS", host_scalars);
     cvy_gpu_define(source, "PER_CHANNEL", per_channel);
 
     cvy_text_append(source, "#define EACH_HANDLE(X)");
     for (int i = 0; i < CVY_GPU_VALUE_COUNT + count_operands(p); i++) {
-        if (i >= CVY_GPU_VALUE_COUNT || (value_at(p, i).arg.dtype && !(host_scalars >> i & 1)))
+        if (i >= CVY_GPU_VALUE_COUNT || (value_at(p, i).dtype && !(host_scalars >> i & 1)))
             cvy_text_append(source, " X(%d)", i);
     }
     cvy_text_append(source, "\n");
@@ -150,14 +154,14 @@ static void add_values(cvy_gpu_launch_t *launch, cvy_gpu_epilogue_args_t *args,
                        const cvy_problem_t *p, const cvy_exec_t *exec)
 {
     for (int i = 0; i < CVY_GPU_VALUE_COUNT; i++) {
-        const value_t value = value_at(p, i);
-        const cvy_place_t *place = (const void *)((const char *)exec + value.place);
+        const cvy_quant_arg_t value = value_at(p, i);
+        const cvy_place_t *place = (const void *)((const char *)exec + VALUES[i].place);
 
         args->values.offset[i] = 0;
-        if (value.arg.host_scalar) {
+        if (value.host_scalar) {
             memcpy(&args->values.offset[i], (const char *)place->handle + place->offset,
-                   cvy_dtype_size(value.arg.dtype));
-        } else if (value.arg.dtype) {
+                   cvy_dtype_size(value.dtype));
+        } else if (value.dtype) {
             args->values.offset[i] = (int64_t)place->offset;
             cvy_gpu_add_param(launch, &place->handle, sizeof place->handle);
         }

@@ -39,6 +39,10 @@ add_test(NAME gpu.winograd COMMAND benchdnn --engine=gpu --gpu-runtime=ocl-cpu -
   --attr-candidates=2 --batch=${CMAKE_CURRENT_SOURCE_DIR}/winograd)
 set_tests_properties(gpu.winograd PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED")
 
+add_test(NAME gpu.patches COMMAND benchdnn --engine=gpu --gpu-runtime=ocl-cpu
+  --batch=${CMAKE_CURRENT_SOURCE_DIR}/patches)
+set_tests_properties(gpu.patches PROPERTIES FAIL_REGULAR_EXPRESSION "SKIPPED")
+
 # Oclgrind reports races, stray accesses and divergent barriers, each with the kernel's name. It
 # cannot interpret what LLVM leaves of an inlined function that returns a struct.
 find_library(CONVOY_OCLGRIND oclgrind-rt-icd PATH_SUFFIXES oclgrind)

@@ -163,6 +163,18 @@ cvy_gemm_ptx_t cvy_gemm_ptx_types(const cvy_problem_t *p)
     return (cvy_gemm_ptx_t){"f32", src, src, k};
 }
 
+void cvy_gemm_include_mma(cvy_text_t *source, const cvy_problem_t *p, bool mma)
+{
+    const cvy_gemm_ptx_t t = cvy_gemm_ptx_types(p);
+
+    if (mma)
+        cvy_text_append(source,
+                        "#define MMA \"mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s\"\n#define "
+                        "MMA_ACC \"+%c\"\n",
+                        t.k, t.acc, t.weights, t.src, t.acc, is_int8(p->src.dtype) ? 'r' : 'f');
+    cvy_gpu_include(source, cvy_kernel_mma);
+}
+
 typedef struct {
     cvy_gpu_kernel_t *main, *pixel_sums;
 } kernels_t;

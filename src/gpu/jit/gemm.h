@@ -77,6 +77,9 @@ typedef struct {
 
 cvy_gemm_ptx_t cvy_gemm_ptx_types(const cvy_problem_t *p);
 
+/* kernels/mma.cl, which is empty unless `mma`. */
+void cvy_gemm_include_mma(cvy_text_t *source, const cvy_problem_t *p, bool mma);
+
 /* The create and destroy of a primitive: its kernel, and the one that may have to run before it. */
 cvy_status_t cvy_gemm_create(cvy_primitive_t *primitive, cvy_text_t *source, const char *entry,
                              int shared_bytes);

@@ -203,7 +203,7 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     const cvy_gpu_tensor_t src = src_tensor(&primitive->pd->problem, c);
     const cvy_gpu_tensor_t dst = dst_tensor(&primitive->pd->problem, plan);
     cvy_gpu_tensor_map_t src_map = {{0}}, dst_map = {{0}};
-    const int32_t pipeline[] = {c->stages, c->bytes.weights_at};
+    const int32_t pipeline[] = {c->stages, c->bytes.weights_at, exec->is_sibling};
     cvy_gpu_launch_t launch = {
         .blocks = c->blocks,
         .threads = 128 * cvy_hopper_consumer_groups(c) + c->producer_threads,

@@ -3,12 +3,6 @@
 #include "gpu/jit/hopper.h"
 #include "gpu/jit/rates.h"
 
-/* The multiprocessors in each of an H100's processing clusters that every card has; a cluster of
- * more than two blocks must lie in one. */
-static const int PROCESSING_CLUSTERS[] = {10, 16, 16, 16, 16, 16, 16, 18};
-
-enum { H100_UNITS = 132 };
-
 /* The share of an axis's taps that fall inside src, over its outputs. */
 static double inside_share(const cvy_axis_t *a)
 {
@@ -52,13 +46,7 @@ cvy_hopper_load_t cvy_hopper_load(const cvy_pd_t *pd, const cvy_gemm_t *gemm)
 /* The blocks that run at once, with `per_unit` of them on a multiprocessor. */
 static double count_slots(const cvy_hopper_load_t *load, const cvy_hopper_config_t *c, int per_unit)
 {
-    int slots = 0;
-
-    if (c->split <= 2)
-        return load->units * per_unit;
-    for (int i = 0; i < COUNT_OF(PROCESSING_CLUSTERS); i++)
-        slots += PROCESSING_CLUSTERS[i] * per_unit / c->split * c->split;
-    return slots * load->units / H100_UNITS;
+    return (double)cvy_jit_cluster_slots((int)load->units, c->split, per_unit);
 }
 
 /* How the blocks of a launch share the device. */

@@ -210,14 +210,10 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     cvy_gpu_define(&source, "SHARED_BYTES", shared_bytes(c));
     cvy_text_append(&source, "#define UNROLL_STEPS %s\n",
                     !traits->is_cpu && !unpacks(p, plan) ? "UNROLL" : "NO_UNROLL");
-    if (plan->mma) {
-        const cvy_gemm_ptx_t t = cvy_gemm_ptx_types(p);
-        cvy_text_append(&source, "#define MMA \"mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s\"\n",
-                        t.k, t.acc, t.weights, t.src, t.acc);
-    }
     if (is_int8(p->src.dtype) && traits->sm >= 61)
         cvy_text_append(&source, "#define DP4A \"dp4a.%c32.%c32\"\n",
                         p->weights.dtype == CVY_S8 ? 's' : 'u', p->src.dtype == CVY_S8 ? 's' : 'u');
+    cvy_gemm_include_mma(&source, p, plan->mma);
     cvy_gpu_include(&source, cvy_kernel_matrix_step);
     cvy_gpu_include(&source, cvy_kernel_igemm);
     return cvy_gemm_create(primitive, &source, "igemm", shared_bytes(c));

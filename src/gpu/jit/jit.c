@@ -16,6 +16,21 @@ bool cvy_jit_coordinates_fit(const cvy_problem_t *p)
     return true;
 }
 
+int cvy_jit_cluster_slots(int units, int cluster, int per_unit)
+{
+    /* The multiprocessors in each of an H100's processing clusters that every card has; a cluster
+     * of more than two blocks must lie in one. */
+    static const int processing_clusters[] = {10, 16, 16, 16, 16, 16, 16, 18};
+    enum { H100_UNITS = 132 };
+    int slots = 0;
+
+    if (cluster <= 2)
+        return units * per_unit;
+    for (int i = 0; i < COUNT_OF(processing_clusters); i++)
+        slots += processing_clusters[i] * per_unit / cluster * cluster;
+    return (int)max64(1, slots * units / H100_UNITS);
+}
+
 void cvy_jit_define_window(cvy_text_t *source, const cvy_problem_t *p)
 {
     for (int i = 0; i < 3; i++) {

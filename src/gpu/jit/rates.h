@@ -32,7 +32,7 @@ typedef struct {
 
 typedef struct {
     double launch, block, dram_rate, store_part, store_whole, sum_launch, sum_depth, sum_part;
-    double sum_whole;
+    double sum_whole, stage_sum, cluster, cluster_sum, cluster_copy, ragged_copy;
     double wgmma_products, shared_rate, copy_rate, hopper_step;
     double gemm_step, piece, load_rate, load_latency;
 } cvy_gradient_rates_t;

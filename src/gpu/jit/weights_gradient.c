@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "gpu/jit/jit.h"
 #include "gpu/jit/rates.h"
 
 enum {
@@ -66,17 +67,23 @@ double cvy_gpu_predict_tiling(const cvy_pd_t *pd, const cvy_gpu_tiling_t *t, dou
                                                  (double)pixel_count(p) * (double)p->oc);
     const double streaming =
         elements * (double)cvy_dtype_size(p->src.dtype) / (units * r->dram_rate);
-    const int64_t blocks = div_up(tile_count(p, t) * t->splits, units); /* on the busiest unit */
+    const int64_t parts = t->splits / t->cluster;
+    /* On the busiest unit. */
+    const int64_t blocks =
+        div_up(tile_count(p, t) * t->splits, cvy_jit_cluster_slots(units, t->cluster, 1));
     const double rounds = (double)div_up(blocks, t->resident);
     const double loop =
         (double)t->split_steps * blend((double)blocks * step_cycles, rounds * step_latency);
-    const double stores = (double)(blocks * t->tile_sums) / (double)t->merge *
-                          (t->splits > 1 ? r->store_part : r->store_whole);
+    const double tile_sums = (double)(blocks * t->tile_sums);
+    const double stores =
+        tile_sums / (double)(t->merge * t->cluster) * (parts > 1 ? r->store_part : r->store_whole);
+    const double exchange = t->cluster > 1 ? rounds * r->cluster + tile_sums * r->cluster_sum : 0;
     const double sums =
-        (double)weight_count(p) * ((double)t->splits * r->sum_part + r->sum_whole) / units;
+        (double)weight_count(p) * ((double)parts * r->sum_part + r->sum_whole) / units;
 
-    return r->launch + blend(loop, streaming) + rounds * r->block + stores +
-           (t->splits > 1 ? r->sum_launch + r->sum_depth * log2((double)t->splits) + sums : 0);
+    return r->launch + blend(loop, streaming) + rounds * r->block + tile_sums * r->stage_sum +
+           exchange + stores +
+           (parts > 1 ? r->sum_launch + r->sum_depth * log2((double)parts) + sums : 0);
 }
 
 void cvy_gpu_offer_splits(cvy_ranking_t *ranking, const cvy_pd_t *pd, const void *config,
@@ -89,24 +96,28 @@ void cvy_gpu_offer_splits(cvy_ranking_t *ranking, const cvy_pd_t *pd, const void
     tiling->splits = 0;
     const int64_t steps = div_up(tiling->pixels, tiling->stage_pixels);
 
-    /* No split, then as many as fill each number of half waves. */
+    const int64_t slots = cvy_jit_cluster_slots(units, tiling->cluster, 1);
+
+    /* One part, then as many as fill each number of half waves. */
     for (int64_t halves = 0; halves <= 2 * MAX_ROUNDS * tiling->resident; halves++) {
         const int64_t previous = tiling->splits;
+        const int64_t parts =
+            max64(1, halves * slots / 2 / tile_count(p, tiling) / tiling->cluster);
 
-        tiling->split_steps = div_up(steps, max64(1, halves * units / 2 / tile_count(p, tiling)));
-        tiling->splits = div_up(steps, tiling->split_steps);
-        if (tiling->splits != previous)
+        tiling->split_steps = div_up(steps, parts * tiling->cluster);
+        tiling->splits = round_up(div_up(steps, tiling->split_steps), tiling->cluster);
+        if (tiling->splits != previous && tiling->splits <= steps)
             cvy_ranking_offer(ranking, config);
     }
 }
 
-static int store_width(const cvy_problem_t *p)
+static int store_width(const cvy_problem_t *p, const cvy_gpu_tiling_t *t)
 {
-    return p->ic % 2 == 0 ? 2 : 1;
+    return (int)gcd64(p->ic, t->store_width);
 }
 
 /* Whether a kernel can store straight into the weights. */
-static bool can_store_weights(const cvy_problem_t *p)
+static bool can_store_weights(const cvy_problem_t *p, int width)
 {
     const cvy_weights_t *w = &p->weights;
     int64_t last =
@@ -118,8 +129,8 @@ static bool can_store_weights(const cvy_problem_t *p)
         strides |= w->stride.axis[i];
     }
     return last < INDEX_LIMIT &&
-           (store_width(p) == 1 || (w->stride.ic == 1 && strides % 2 == 0 &&
-                                    (size_t)w->alignment >= 2 * cvy_dtype_size(w->dtype)));
+           (width == 1 || (w->stride.ic == 1 && strides % width == 0 &&
+                           (size_t)w->alignment >= width * cvy_dtype_size(w->dtype)));
 }
 
 /* The partial sums, as weights. */
@@ -135,14 +146,15 @@ static cvy_weights_t partial_sums(const cvy_problem_t *p)
 cvy_gpu_tiled_gradient_t cvy_gpu_adopt_tiling(cvy_pd_t *pd, const cvy_gpu_tiling_t *t)
 {
     const cvy_problem_t *p = &pd->problem;
-    const bool one_pass = t->splits == 1 && can_store_weights(p);
+    const int64_t parts = t->splits / t->cluster, steps = div_up(t->pixels, t->stage_pixels);
+    const bool one_pass = parts == 1 && can_store_weights(p, store_width(p, t));
     const cvy_weights_t sums = one_pass ? p->weights : partial_sums(p);
     cvy_gpu_gradient_args_t args = {
-        .split_bytes = weight_count(p) * (int64_t)sizeof(float),
+        .part_bytes = weight_count(p) * (int64_t)sizeof(float),
         .sums = {(int32_t)sums.stride.group, (int32_t)sums.stride.oc, (int32_t)sums.stride.ic, {0}},
         .pixels = (int32_t)t->pixels,
-        .steps = (int32_t)div_up(t->pixels, t->stage_pixels),
-        .split_steps = (int32_t)t->split_steps,
+        .split_steps = (int32_t)(steps / t->splits),
+        .longer_splits = (int32_t)(steps % t->splits),
         .merge = (int32_t)t->merge,
         .set_oc = (int32_t)(t->merge * p->oc),
         .tap_count = (int32_t)tap_count(p),
@@ -174,8 +186,8 @@ cvy_gpu_tiled_gradient_t cvy_gpu_adopt_tiling(cvy_pd_t *pd, const cvy_gpu_tiling
         args.axis[i].out = cvy_gpu_divisor(i == 2 ? t->out_w : a->out);
         args.axis[i].taps = cvy_gpu_divisor(a->kernel);
     }
-    return (cvy_gpu_tiled_gradient_t){cvy_gpu_plan_gradient(pd, one_pass ? 0 : t->splits), args,
-                                      tile_count(p, t) * t->splits};
+    return (cvy_gpu_tiled_gradient_t){cvy_gpu_plan_gradient(pd, one_pass ? 0 : parts), args,
+                                      tile_count(p, t) * t->splits, t->cluster, store_width(p, t)};
 }
 
 cvy_text_t cvy_gpu_begin_gradient_source(const cvy_pd_t *pd, const cvy_gpu_tiled_gradient_t *tiled)
@@ -185,7 +197,8 @@ cvy_text_t cvy_gpu_begin_gradient_source(const cvy_pd_t *pd, const cvy_gpu_tiled
 
     cvy_gpu_define(&source, "TYPE", p->src.dtype);
     cvy_gpu_define(&source, "SUM_TYPE", tiled->plan.weights.splits ? CVY_F32 : p->weights.dtype);
-    cvy_gpu_define(&source, "STORE_WIDTH", store_width(p));
+    cvy_gpu_define(&source, "STORE_WIDTH", tiled->store_width);
+    cvy_gpu_define(&source, "CLUSTER", tiled->cluster);
     cvy_gpu_define(&source, "AXES", p->axes);
     cvy_gpu_define(&source, "MERGED", tiled->args.merge > 1);
     cvy_gpu_include(&source, cvy_kernel_async_copy);

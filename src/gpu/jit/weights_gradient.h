@@ -12,7 +12,9 @@ typedef struct {
     int64_t out_w; /* positions in a row of dst: its width, and any of padding */
     int64_t row_tiles, column_tiles, tile_sums;
     int stage_pixels;
-    int resident; /* blocks that a unit holds at once */
+    int resident;    /* blocks that a unit holds at once */
+    int cluster;     /* blocks that add up their splits among themselves */
+    int store_width; /* the most neighbouring sums that a thread can store at once */
 
     int64_t pixels, splits, split_steps; /* set by cvy_gpu_offer_splits */
 } cvy_gpu_tiling_t;
@@ -23,7 +25,7 @@ typedef struct {
         int64_t batch, group;
         int32_t channel, axis[3];
     } tensor[2];
-    int64_t split_bytes;
+    int64_t part_bytes;
     struct {
         int32_t group, oc, ic, axis[3];
     } sums;
@@ -31,7 +33,7 @@ typedef struct {
         int32_t in, stride, spacing, pad;
         cvy_gpu_divisor_t out, taps;
     } axis[3];
-    int32_t pixels, steps, split_steps, merge, set_oc, tap_count;
+    int32_t pixels, split_steps, longer_splits, merge, set_oc, tap_count;
     cvy_gpu_divisor_t ic, oc, set_ic, column_tiles, row_tiles, sets;
 } cvy_gpu_gradient_args_t;
 
@@ -39,6 +41,7 @@ typedef struct {
     cvy_gpu_gradient_t plan;
     cvy_gpu_gradient_args_t args;
     int64_t blocks;
+    int cluster, store_width;
 } cvy_gpu_tiled_gradient_t;
 
 /* cvy_gpu_accept_gradient, and the limits of kernels that index an image with 32 bits. */

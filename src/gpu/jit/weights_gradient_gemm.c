@@ -1,5 +1,6 @@
 /* Backward-weights for any layout and device: mma.sync on 16-bit types from sm_80, else FMA. */
 
+#include "gpu/jit/gemm.h"
 #include "gpu/jit/rates.h"
 #include "gpu/jit/weights_gradient.h"
 
@@ -74,6 +75,8 @@ static bool try_tile(const cvy_pd_t *pd, int tile, config_t *c)
         .tile_sums = rows * columns,
         .stage_pixels = STAGE_PIXELS,
         .resident = c->resident,
+        .cluster = 1,
+        .store_width = 2,
     };
     return true;
 }
@@ -132,7 +135,6 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     const cvy_problem_t *p = &pd->problem;
     const config_t *c = (const config_t *)pd->config;
     const int row_warps = tiles[c->tile].row_warps;
-    const char *type = cvy_dtype_name(p->src.dtype);
     cvy_text_t source = cvy_gpu_begin_gradient_source(pd, &c->tiled);
 
     cvy_gpu_define(&source, "TILE_ROWS", tiles[c->tile].rows);
@@ -146,10 +148,7 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     cvy_gpu_define(&source, "DST_VECTOR", c->dst_vector);
     cvy_gpu_define(&source, "SRC_ALONG_CHANNELS", loads_along_channels(&p->src, c->src_vector));
     cvy_gpu_define(&source, "DST_ALONG_CHANNELS", loads_along_channels(&p->dst, c->dst_vector));
-    if (uses_mma(pd))
-        cvy_text_append(&source,
-                        "#define MMA \"mma.sync.aligned.m16n8k16.row.col.f32.%s.%s.f32\"\n", type,
-                        type);
+    cvy_gemm_include_mma(&source, p, uses_mma(pd));
     cvy_gpu_include(&source, cvy_kernel_gradient_step);
     cvy_gpu_include(&source, cvy_kernel_gradient_gemm);
     return cvy_gpu_create_gradient(primitive, &c->tiled.plan, &source, "gradient_gemm",

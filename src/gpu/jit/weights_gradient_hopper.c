@@ -19,8 +19,11 @@ static const tile_t tiles[] = {
     {2, 1, 1, 3}, {3, 1, 1, 3}, {1, 2, 1, 4}, {2, 1, 1, 4},
 };
 
+static const int CLUSTERS[] = {1, 2, 3, 4, 6, 8};
+
 typedef struct {
     tile_t tile;
+    int cluster; /* as in the tiling; with the tile, it names the kernel */
     int halo, stages, shared_bytes;
     cvy_gpu_tiling_t tiling;
     cvy_gpu_tensor_t src, dst;
@@ -132,9 +135,12 @@ static bool try_tile(const cvy_pd_t *pd, const tile_t *tile, config_t *c)
         .tile_sums = consumers(tile) * SLAB * group_columns(tile),
         .stage_pixels = STAGE_PIXELS,
         .resident = 1,
-
+        .store_width = 4,
     };
-    return c->stages >= MIN_STAGES && describe_tensors(p, c) &&
+    /* In the end the sums take the stages' place. */
+    return c->stages >= MIN_STAGES &&
+           consumers(tile) * SLAB * (group_columns(tile) + 8) * 4 <= c->stages * stage_bytes &&
+           describe_tensors(p, c) &&
            pixel_count(p) / p->axis[2].out * c->tiling.out_w <= INT32_MAX / 2;
 }
 
@@ -151,9 +157,14 @@ static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
 {
     config_t c = {0};
 
-    for (int i = 0; i < COUNT_OF(tiles); i++)
-        if (try_tile(pd, &tiles[i], &c))
+    for (int i = 0; i < COUNT_OF(tiles); i++) {
+        const bool fits = try_tile(pd, &tiles[i], &c);
+
+        for (int j = 0; fits && j < COUNT_OF(CLUSTERS); j++) {
+            c.cluster = c.tiling.cluster = CLUSTERS[j];
             cvy_gpu_offer_splits(ranking, pd, &c, &c.tiling);
+        }
+    }
 }
 
 static double predict(const cvy_pd_t *pd, const void *config)
@@ -167,11 +178,18 @@ static double predict(const cvy_pd_t *pd, const void *config)
     const double busy = blend(sums * STAGE_PIXELS / r->wgmma_products,
                               (operand_bytes + stage_bytes) / r->shared_rate);
 
-    return cvy_gpu_predict_tiling(pd, &c->tiling,
-                                  blend(busy, stage_bytes / r->copy_rate) + r->hopper_step, 0);
+    /* Those whose rows do not start at half a cache line. */
+    const int ragged_slabs =
+        (c->dst.strides[0] % (ROW_BYTES / 2) != 0) * c->tile.row_slabs +
+        (c->src.strides[0] % (ROW_BYTES / 2) != 0) * c->tile.column_groups * c->tile.group_slabs;
+    /* The blocks of a cluster are neighbours that share no operand. */
+    const double copy = (stage_bytes / r->copy_rate + ragged_slabs * r->ragged_copy) *
+                        (c->cluster > 1 ? r->cluster_copy : 1);
+
+    return cvy_gpu_predict_tiling(pd, &c->tiling, blend(busy, copy) + r->hopper_step, 0);
 }
 
-static const cvy_family_t FAMILY = {search, predict, sizeof(config_t), sizeof(tile_t), 0};
+static const cvy_family_t FAMILY = {search, predict, sizeof(config_t), offsetof(config_t, halo), 0};
 
 static cvy_status_t init(cvy_pd_t *pd)
 {
@@ -194,9 +212,9 @@ static cvy_status_t init(cvy_pd_t *pd)
     TRY(cvy_ranking_choose(pd, &FAMILY, c));
 
     c->tiled = cvy_gpu_adopt_tiling(pd, &c->tiling);
-    cvy_pd_describe(pd, "%dx%dx%d_taps%d_split%" PRId64, c->tile.row_slabs * SLAB,
+    cvy_pd_describe(pd, "%dx%dx%d_taps%d_split%" PRId64 "x%d", c->tile.row_slabs * SLAB,
                     c->tile.column_groups, group_columns(&c->tile), c->tile.shifts,
-                    c->tiling.splits);
+                    c->tiling.splits / c->cluster, c->cluster);
     return CVY_SUCCESS;
 }
 
@@ -245,7 +263,8 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
 {
     const config_t *c = (const config_t *)primitive->pd->config;
     cvy_gpu_launch_t launch = {.blocks = c->tiled.blocks,
-                               .threads = consumers(&c->tile) * 128 + 32};
+                               .threads = consumers(&c->tile) * 128 + 32,
+                               .cluster = c->cluster > 1 ? c->cluster : 0};
     cvy_gpu_tensor_map_t maps[2];
 
     TRY(cvy_gpu_encode_tensor_map(primitive->pd->engine, &c->src, exec->src, &maps[0]));

@@ -62,15 +62,6 @@ DEVICE Point window_at(const Gemm *g, int position)
     return at;
 }
 
-/* The weights were rounded when they were packed, and the copy engine rounds what it reads. */
-DEVICE Vector round_for_matrix_units(Vector src)
-{
-    UNROLL
-    for (int i = 0; SRC_TYPE == F32 && i < 4; i++)
-        src.word[i] = round_to_tf32(src.word[i]);
-    return src;
-}
-
 /* The index of a chunk of the weights, in units of 64 rows by 16 bytes. A block past the set's last
  * repeats that one, and its results are dropped. */
 DEVICE s64 weights_chunk(const Gemm *g, int set, int block, int chunk)

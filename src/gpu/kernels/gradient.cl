@@ -16,30 +16,33 @@ typedef struct {
 
 typedef struct {
     TensorStrides src, dst;
-    s64 split_bytes;
+    s64 part_bytes;
     struct {
         int group, oc, ic, axis[3];
     } sums;
     GradientAxis axis[3];
-    int pixels, steps, split_steps, merge, set_oc, tap_count;
+    int pixels, split_steps, longer_splits, merge, set_oc, tap_count;
     Divisor ic, oc, set_ic, column_tiles, row_tiles, sets;
 } Gradient;
 
 typedef struct {
-    int row, column, set, split; /* the first two count tiles */
+    int row, column, set, part; /* the first two count tiles */
     int first_step, steps;
 } Tile;
 
-/* The tiles of a split are neighbours, so that they meet their operands in the L2 cache. */
+/* The tiles of a split are neighbours, so that they meet their operands in the L2 cache. A CLUSTER
+ * of blocks takes several splits of one tile, and leaves one part of the sums. */
 DEVICE Tile tile_of_block(const Gradient *g)
 {
     Tile tile;
-    tile.split = BLOCK_ID;
-    tile.column = peel(&tile.split, g->column_tiles);
-    tile.row = peel(&tile.split, g->row_tiles);
-    tile.set = peel(&tile.split, g->sets);
-    tile.first_step = tile.split * g->split_steps;
-    tile.steps = min(g->split_steps, g->steps - tile.first_step);
+    tile.part = (u32)BLOCK_ID / CLUSTER;
+    tile.column = peel(&tile.part, g->column_tiles);
+    tile.row = peel(&tile.part, g->row_tiles);
+    tile.set = peel(&tile.part, g->sets);
+
+    const int split = tile.part * CLUSTER + (u32)BLOCK_ID % CLUSTER;
+    tile.first_step = split * g->split_steps + min(split, g->longer_splits);
+    tile.steps = g->split_steps + (split < g->longer_splits);
     return tile;
 }
 

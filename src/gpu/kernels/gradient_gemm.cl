@@ -195,6 +195,6 @@ gradient_gemm(const Gradient gradient, BUFFER(src), BUFFER(dst), BUFFER(sums))
         }
         filling = reading;
     }
-    store_tile(&g, tile, ADDRESS(sums) + tile.split * g.split_bytes, warp_row + lane / 4,
+    store_tile(&g, tile, ADDRESS(sums) + tile.part * g.part_bytes, warp_row + lane / 4,
                warp_column + lane % 4 * 2, acc);
 }

@@ -92,12 +92,19 @@ DEVICE void multiply_stage(float acc[BLOCKS * 32], u32 dst_slab, u32 src_slabs, 
     commit_wgmma();
 }
 
-DEVICE void consume(const Gradient *g, Tile tile, Divisor channel_slabs, u32 shared, char *sums,
-                    u32 warp)
+/* Where a consumer's sums lie in the tile. */
+DEVICE u32 row_slab_of(u32 warp)
 {
-    const u32 lane = (u32)THREAD_ID % 32, row_slab = warp / 4 % ROW_SLABS;
-    const u32 first_slab = warp / 4 / ROW_SLABS * GROUP_SLABS;
-    float acc[BLOCKS * 32];
+    return warp / 4 % ROW_SLABS;
+}
+
+DEVICE u32 first_slab_of(u32 warp)
+{
+    return warp / 4 / ROW_SLABS * GROUP_SLABS;
+}
+
+DEVICE void multiply(float acc[BLOCKS * 32], Tile tile, u32 shared, u32 warp)
+{
     u32 stage = 0, parity = 0, previous = 0;
     int step = 0;
 
@@ -106,10 +113,10 @@ DEVICE void consume(const Gradient *g, Tile tile, Divisor channel_slabs, u32 sha
     do {
         const u32 from = shared + stage * STAGE_BYTES;
         await_barrier(FULL(shared, stage), parity);
-        multiply_stage(acc, from + row_slab * DST_SLAB_BYTES,
-                       from + SRC_START + first_slab * SRC_SLAB_BYTES, step > 0);
+        multiply_stage(acc, from + row_slab_of(warp) * DST_SLAB_BYTES,
+                       from + SRC_START + first_slab_of(warp) * SRC_SLAB_BYTES, step > 0);
         AWAIT_WGMMA(1);
-        if (step > 0 && lane == 0)
+        if (step > 0 && THREAD_ID % 32 == 0)
             arrive(EMPTY(shared, previous));
         previous = stage;
         if (++stage == STAGES) {
@@ -122,20 +129,108 @@ DEVICE void consume(const Gradient *g, Tile tile, Divisor channel_slabs, u32 sha
     UNROLL
     for (int i = 0; i < BLOCKS * 32; i++)
         asm volatile("" : "+f"(acc[i])::"memory");
+}
 
-    const int row = (tile.row * ROW_SLABS + row_slab) * 64 + warp % 4 * 16 + lane / 4;
-    const Line rows[2] = {row_line(g, tile.set, row), row_line(g, tile.set, row + 8)};
+/* The sums take the stages' place, as [consumer][row][column], and leave it in whole rows. */
+#define SUMS_PITCH (BLOCKS * 64 + 8)         /* spreads a fragment over all banks */
+#define PASSES ((8 + CLUSTER - 1) / CLUSTER) /* over 8 rows each */
+
+DEVICE void stage_sums(const float acc[BLOCKS * 32], float *staged, u32 warp)
+{
+    const u32 lane = (u32)THREAD_ID % 32;
+
+    staged += (warp * 16 + lane / 4) * SUMS_PITCH + lane % 4 * 2;
     UNROLL
-    for (int block = 0; block < BLOCKS; block++) {
-        const Slab slab = src_slab(tile, channel_slabs, first_slab + block / SHIFTS);
+    for (int i = 0; i < BLOCKS * 32; i += 2)
+        *(float2 *)(staged + i / 2 % 2 * 8 * SUMS_PITCH + i / 4 * 8) =
+            make_float2(acc[i], acc[i + 1]);
+}
+
+/* The blocks of a cluster take the passes by turns. A thread has four neighbouring columns in each
+ * 64 of its row. */
+DEVICE u32 row_of_pass(int pass)
+{
+    return (pass * CLUSTER + (u32)BLOCK_ID % CLUSTER) * 8 + (u32)THREAD_ID % 128 / 16;
+}
+
+DEVICE uint4 *quad_at(uint4 *staged, u32 warp, int pass, int block)
+{
+    return staged + (warp / 4 * 64 + min(row_of_pass(pass), 63u)) * (SUMS_PITCH / 4) + block * 16 +
+           (u32)THREAD_ID % 16;
+}
+
+/* Adds up this block's rows over the cluster, in the order of its ranks and in place. */
+DEVICE void reduce_in_cluster(uint4 *staged, u32 warp)
+{
+    Vector sums[PASSES * BLOCKS];
+
+    UNROLL
+    for (int i = 0; i < PASSES * BLOCKS; i++) {
+        const u32 quad = shared_address(quad_at(staged, warp, i / BLOCKS, i % BLOCKS));
         UNROLL
-        for (int j = 0; j < 16; j += STORE_WIDTH) {
-            const Line column = column_line(g, slab.tap + block % SHIFTS,
-                                            slab.channel + j / 2 * 8 + lane % 4 * 2 + j % 2);
-            store_sums(sums, rows[0], column, &acc[block * 32 + j / 2 * 4 + j % 2]);
-            store_sums(sums, rows[1], column, &acc[block * 32 + j / 2 * 4 + j % 2 + 2]);
+        for (int rank = 0; rank < CLUSTER && row_of_pass(i / BLOCKS) < 64; rank++) {
+            const Vector v = load_in_cluster(in_block(quad, rank));
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                sums[i].word[j] = rank ? __float_as_uint(__uint_as_float(sums[i].word[j]) +
+                                                         __uint_as_float(v.word[j]))
+                                       : v.word[j];
         }
     }
+    UNROLL
+    for (int i = 0; i < PASSES * BLOCKS; i++) {
+        if (row_of_pass(i / BLOCKS) < 64)
+            *quad_at(staged, warp, i / BLOCKS, i % BLOCKS) = from_vector(sums[i]);
+    }
+}
+
+DEVICE void store_tile(const Gradient *g, Tile tile, Divisor channel_slabs, uint4 *staged,
+                       char *sums, u32 warp)
+{
+    const int first_row = (tile.row * ROW_SLABS + row_slab_of(warp)) * 64;
+    Line rows[PASSES];
+
+    UNROLL
+    for (int pass = 0; pass < PASSES; pass++)
+        rows[pass] = row_line(g, tile.set,
+                              row_of_pass(pass) < 64 ? first_row + row_of_pass(pass) : g->set_oc);
+    UNROLL
+    for (int block = 0; block < BLOCKS; block++) {
+        const Slab slab = src_slab(tile, channel_slabs, first_slab_of(warp) + block / SHIFTS);
+        float4 x[PASSES];
+
+        UNROLL
+        for (int pass = 0; pass < PASSES; pass++)
+            x[pass] = *(const float4 *)quad_at(staged, warp, pass, block);
+        UNROLL
+        for (int i = 0; i < 4; i += STORE_WIDTH) {
+            const Line column = column_line(g, slab.tap + block % SHIFTS,
+                                            slab.channel + (u32)THREAD_ID % 16 * 4 + i);
+            UNROLL
+            for (int pass = 0; pass < PASSES; pass++) {
+                const float quad[] = {x[pass].x, x[pass].y, x[pass].z, x[pass].w};
+                store_sums(sums, rows[pass], column, quad + i);
+            }
+        }
+    }
+}
+
+DEVICE void consume(const Gradient *g, Tile tile, Divisor channel_slabs, uint4 *memory, char *sums,
+                    u32 warp)
+{
+    float acc[BLOCKS * 32];
+
+    multiply(acc, tile, shared_address(memory), warp);
+    sync_threads(1, CONSUMERS * 128);
+    stage_sums(acc, (float *)memory, warp);
+    if (CLUSTER == 1) {
+        sync_threads(1, CONSUMERS * 128);
+    } else {
+        meet_cluster();
+        reduce_in_cluster(memory, warp);
+        meet_cluster(); /* a block must outlive the others' reads */
+    }
+    store_tile(g, tile, channel_slabs, memory, sums, warp);
 }
 
 KERNEL(CONSUMERS * 128 + 32, 1)
@@ -159,8 +254,13 @@ gradient_hopper(const __grid_constant__ TensorMap src_map,
     }
     fence_async();
     __syncthreads();
-    if (warp < CONSUMERS * 4)
-        consume(&g, tile, channel_slabs, shared, ADDRESS(sums) + tile.split * g.split_bytes, warp);
-    else if (elect_lane())
-        produce(&g, tile, channel_slabs, shared, &src_map, &dst_map);
+    if (warp < CONSUMERS * 4) {
+        consume(&g, tile, channel_slabs, memory, ADDRESS(sums) + tile.part * g.part_bytes, warp);
+    } else {
+        if (elect_lane())
+            produce(&g, tile, channel_slabs, shared, &src_map, &dst_map);
+        __syncwarp();
+        for (int i = 0; CLUSTER > 1 && i < 2; i++)
+            meet_cluster();
+    }
 }

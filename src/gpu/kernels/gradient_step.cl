@@ -7,16 +7,6 @@
 #define STEP_PIXELS 16
 #define UNROLL_STEPS UNROLL
 
-DEVICE Vector load_transposed(LOCAL const uint4 *row)
-{
-    Vector v;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
-                 : "r"(shared_address(row))
-                 : "memory");
-    return v;
-}
-
 DEVICE void gradient_step(float acc[A_FRAGMENTS][B_FRAGMENTS][4], LOCAL const uint4 *a, int a_pitch,
                           LOCAL const uint4 *b, int b_pitch, u32 lane)
 {
@@ -28,14 +18,9 @@ DEVICE void gradient_step(float acc[A_FRAGMENTS][B_FRAGMENTS][4], LOCAL const ui
     for (int pair = 0; pair < B_FRAGMENTS; pair += 2) {
         const Vector y = load_transposed(b + lane % 16 * b_pitch + pair + lane / 16);
         UNROLL
-        for (int n = 0; n < 2 * A_FRAGMENTS; n++) {
-            float *sum = acc[n / 2][pair + n % 2];
-            const Vector left = x[n / 2];
-            asm(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-                : "r"(left.word[0]), "r"(left.word[1]), "r"(left.word[2]), "r"(left.word[3]),
-                  "r"(y.word[n % 2 * 2]), "r"(y.word[n % 2 * 2 + 1]));
-        }
+        for (int n = 0; n < 2 * A_FRAGMENTS; n++)
+            multiply_matrices(acc[n / 2][pair + n % 2], x[n / 2], y.word[n % 2 * 2],
+                              y.word[n % 2 * 2 + 1]);
     }
 }
 

@@ -142,7 +142,7 @@ DEVICE void consume(const Gemm *g, const Epilogue *e, const ZeroPoints *z, Share
 #endif
         if (opens) {
             if (turn < TEAMS)
-                await_previous_launch();
+                await_inputs(shared);
             opened = tile.set * g->set_oc + tile.channel;
             UNROLL
             for (int i = 0; i < GROUP_BLOCKS; i++)
@@ -248,7 +248,8 @@ hopper(const __grid_constant__ TensorMap src_map, const __grid_constant__ Tensor
     OPEN_EPILOGUE(e);
     OPEN_ZERO_POINTS(z);
     const Gemm g = gemm;
-    const Shared shared = {memory, shared_address(memory), pipeline.stages, pipeline.weights_at};
+    const Shared shared = {memory, shared_address(memory), pipeline.stages, pipeline.weights_at,
+                           pipeline.is_sibling};
     /* The shuffle tells the compiler that a warp agrees on it. */
     const u32 warp = __shfl_sync(~0u, (u32)THREAD_ID / 32, 0), group = warp / 4;
 
@@ -267,5 +268,7 @@ hopper(const __grid_constant__ TensorMap src_map, const __grid_constant__ Tensor
         if (MOVES_REGISTERS)
             GROW_REGISTERS(232);
         consume(&g, e, z, shared, &dst_map, ADDRESS(dst), group);
+        if (shared.is_sibling && BLOCK_ID == BLOCK_COUNT - 1)
+            await_previous_launch();
     }
 }

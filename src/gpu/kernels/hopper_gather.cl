@@ -104,7 +104,7 @@ DEVICE void put_run(const Run *run, uint4 *stage, u32 position, u32 thread)
     for (int i = 0; i < THREAD_PLANES * SRC_RUN; i++) {
         const int index = i / SRC_RUN, pixel = i % SRC_RUN;
         Vector v = SRC_RUN > 1 ? pick_pixel(&run->chunks[index], pixel, twist)
-                               : round_for_matrix_units(join_pieces(&run->chunks[index]));
+                               : round_for_matrix_units(SRC_TYPE, join_pieces(&run->chunks[index]));
         UNROLL
         for (int j = 0; j < 4; j++)
             v.word[j] &= run->mask;
@@ -129,7 +129,7 @@ DEVICE void produce(const Gemm *g, const Epilogue *e, Shared shared, const Tenso
         for (int i = 0; i < THREAD_RUNS; i++)
             windows[i] = open_window(g, src, tile.set, tile.position + run_position(thread, i));
         if (index == FIRST_TILE) {
-            await_previous_launch();
+            await_inputs(shared);
             if (pads_with_zero_point(share_factor(e)))
                 padding = share_factor(e) & 0xffu;
         }

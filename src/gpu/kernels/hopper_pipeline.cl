@@ -14,13 +14,23 @@
  * stages of src and the stages of weights; if those are RESIDENT, one for each step. The number of
  * stages is an argument, so that more problems share a kernel. */
 typedef struct {
-    u32 stages, weights_at;
+    u32 stages, weights_at, is_sibling;
 } Pipeline;
 
 typedef struct {
     uint4 *memory;
-    u32 address, stages, weights_at;
+    u32 address, stages, weights_at, is_sibling;
 } Shared;
+
+/* A sibling has the inputs of the launch ahead, and can start only once that one has seen them
+ * ready. So it waits for nothing, but must not end first: the launch behind waits for it alone. */
+DEVICE void await_inputs(Shared shared)
+{
+    if (shared.is_sibling)
+        admit_next_launch();
+    else
+        await_previous_launch();
+}
 
 DEVICE u32 full_barrier(Shared shared, int stage)
 {

@@ -76,7 +76,7 @@ DEVICE void produce(const Gemm *g, const Epilogue *e, Shared shared, const Tenso
         Cursor k = first_step(g, steps);
 
         if (index == FIRST_TILE)
-            await_previous_launch();
+            await_inputs(shared);
 
         NO_UNROLL
         for (int step = 0; step < steps.count;

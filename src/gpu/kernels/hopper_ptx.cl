@@ -32,6 +32,36 @@ DEVICE void sync_cluster(void)
                      : "memory");
 }
 
+/* Lets the launch behind start, without waiting for the one ahead. */
+DEVICE void admit_next_launch(void)
+{
+    asm volatile("griddepcontrol.launch_dependents;");
+}
+
+/* A barrier for all of a cluster's threads, which orders their writes to shared memory too. The
+ * fence that older compilers know is slower, as it also covers global memory. */
+DEVICE void meet_cluster(void)
+{
+#if __CUDACC_VER_MAJOR__ >= 13
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+#else
+    asm volatile("fence.acq_rel.cluster;" ::: "memory");
+#endif
+    asm volatile("barrier.cluster.arrive.relaxed;\n"
+                 "barrier.cluster.wait;" ::
+                     : "memory");
+}
+
+/* Sixteen bytes from any block of the cluster. */
+DEVICE Vector load_in_cluster(u32 from)
+{
+    Vector v;
+    asm volatile("ld.shared::cluster.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+                 : "r"(from));
+    return v;
+}
+
 /* The same place in another block of the cluster. */
 DEVICE u32 in_block(u32 address, u32 rank)
 {

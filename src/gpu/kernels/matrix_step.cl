@@ -9,6 +9,13 @@ typedef struct {
     int row_pitch, chunk_pitch; /* in chunks */
 } Panel;
 
+/* A step may add up SHIFTS products. Each takes the next fragments of A, and starts one pair of B's
+ * further on. B_PAIR_PITCH counts the rows from one pair to the next. */
+#ifndef SHIFTS
+#define SHIFTS 1
+#define B_PAIR_PITCH 16
+#endif
+
 /* The row that a lane hands to ldmatrix, of 16 rows by 2 chunks. */
 DEVICE LOCAL const uint4 *a_row(Panel a, int fragment, int lane)
 {
@@ -17,7 +24,7 @@ DEVICE LOCAL const uint4 *a_row(Panel a, int fragment, int lane)
 
 DEVICE LOCAL const uint4 *b_row(Panel b, int pair, int lane)
 {
-    return b.base + (pair * 16 + lane / 16 * 8 + lane % 8) * b.row_pitch +
+    return b.base + (pair * B_PAIR_PITCH + lane / 16 * 8 + lane % 8) * b.row_pitch +
            lane / 8 % 2 * b.chunk_pitch;
 }
 
@@ -25,33 +32,23 @@ DEVICE LOCAL const uint4 *b_row(Panel b, int pair, int lane)
 
 #define STEP_CHUNKS 2
 
-DEVICE Vector load_matrices(LOCAL const uint4 *row)
-{
-    Vector v;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
-                 : "r"(shared_address(row))
-                 : "memory");
-    return v;
-}
-
 DEVICE void matrix_step(acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4], Panel a, Panel b, int lane)
 {
-    Vector x[A_FRAGMENTS], y[B_FRAGMENTS / 2];
+    Vector x[SHIFTS * A_FRAGMENTS], y[B_FRAGMENTS / 2 + SHIFTS - 1];
     UNROLL
-    for (int i = 0; i < A_FRAGMENTS; i++)
+    for (int i = 0; i < SHIFTS * A_FRAGMENTS; i++)
         x[i] = load_matrices(a_row(a, i, lane));
     UNROLL
-    for (int j = 0; j < B_FRAGMENTS / 2; j++)
-        y[j] = round_for_matrix_units(load_matrices(b_row(b, j, lane)));
+    for (int j = 0; j < B_FRAGMENTS / 2 + SHIFTS - 1; j++)
+        y[j] = round_for_matrix_units(SRC_TYPE, load_matrices(b_row(b, j, lane)));
     UNROLL
-    for (int j = 0; j < B_FRAGMENTS; j++) {
+    for (int n = 0; n < SHIFTS * B_FRAGMENTS; n++) {
+        const int shift = n / B_FRAGMENTS, j = n % B_FRAGMENTS;
         UNROLL
         for (int i = 0; i < A_FRAGMENTS; i++)
-            asm(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                : ACC(acc[i][j][0]), ACC(acc[i][j][1]), ACC(acc[i][j][2]), ACC(acc[i][j][3])
-                : "r"(x[i].word[0]), "r"(x[i].word[1]), "r"(x[i].word[2]), "r"(x[i].word[3]),
-                  "r"(y[j / 2].word[j % 2 * 2]), "r"(y[j / 2].word[j % 2 * 2 + 1]));
+            multiply_matrices(acc[i][j], x[shift * A_FRAGMENTS + i],
+                              y[j / 2 + shift].word[j % 2 * 2],
+                              y[j / 2 + shift].word[j % 2 * 2 + 1]);
     }
 }
 
@@ -79,7 +76,7 @@ DEVICE acc_t dot_chunks(acc_t acc, Vector x, Vector y)
     return acc;
 }
 
-DEVICE void matrix_step(acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4], Panel a, Panel b, int lane)
+DEVICE void multiply_panels(acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4], Panel a, Panel b, int lane)
 {
     Vector x[A_FRAGMENTS * 2];
     UNROLL
@@ -93,6 +90,16 @@ DEVICE void matrix_step(acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4], Panel a, Panel b
             acc_t *sum = &acc[i / 2][j / 2][i % 2 * 2 + j % 2];
             *sum = dot_chunks(*sum, x[i], y);
         }
+    }
+}
+
+DEVICE void matrix_step(acc_t acc[A_FRAGMENTS][B_FRAGMENTS][4], Panel a, Panel b, int lane)
+{
+    NO_UNROLL
+    for (int shift = 0; shift < SHIFTS; shift++) {
+        multiply_panels(acc, a, b, lane);
+        a.base += A_FRAGMENTS * 16 * a.row_pitch;
+        b.base += B_PAIR_PITCH * b.row_pitch;
     }
 }
 

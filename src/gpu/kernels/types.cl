@@ -224,6 +224,16 @@ DEVICE u32 vector_bits(int type, Vector v, int i)
     return v.word[i * SIZE_OF(type) / 4] >> (i * SIZE_OF(type) % 4 * 8);
 }
 
+/* For src. The weights were rounded when they were packed, and the copy engine rounds what it
+ * reads. */
+DEVICE Vector round_for_matrix_units(int type, Vector v)
+{
+    UNROLL
+    for (int i = 0; type == F32 && i < 4; i++)
+        v.word[i] = round_to_tf32(v.word[i]);
+    return v;
+}
+
 DEVICE Vector floats_to_vector(int type, const float *x, int count)
 {
     Vector v = zero_vector();
