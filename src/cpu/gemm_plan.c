@@ -43,12 +43,18 @@ static cvy_status_t choose_form(cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tens
         c->kernel = form.family == CVY_FORM_DOTS ? int8_gemm(pd)->dots : int8_gemm(pd)->gemm;
     } else if (form.family == CVY_FORM_DOTS) {
         c->kernel = isa->kernels->dots;
-    } else if (p->src.dtype == CVY_BF16 && isa->gemm_bf16) {
+    } else if (p->src.dtype == CVY_BF16 && isa->bf16) {
         form.unit = CVY_UNIT_BF16;
-        c->kernel = isa->gemm_bf16;
+        c->kernel = isa->bf16->gemm;
     }
     c->form = cvy_form(pd, p, form);
     return cvy_pd_use_form(pd, &c->form);
+}
+
+/* In place, the pixels of a small group would crowd into a few of the cache's sets. */
+static bool copies_groups(const cvy_problem_t *p, const cvy_gemm_plan_t *c)
+{
+    return c->form.blocks > 1 && tap_count(p) > 1 && c->form.depth <= CVY_MAX_LANES;
 }
 
 /* A box should repay the listing of its rows, and keep its inputs in L2 for all the panels. */
@@ -56,7 +62,8 @@ static int64_t box_rows(const cvy_problem_t *p, const cvy_gemm_plan_t *c, bool h
 {
     const int64_t reduction = c->form.depth * tap_count(p);
 
-    if (c->folded && p->groups == 1 && reduction <= PASS_DEPTH / 4)
+    if ((c->folded || (c->form.panels == 1 && reduction <= 2 * CVY_MAX_LANES)) && p->groups == 1 &&
+        reduction <= PASS_DEPTH / 4)
         return 4 * BOX_ROWS;
     return has_long_passes && c->form.depth >= PASS_CHANNELS / 4 && reduction >= 2 * PASS_CHANNELS
                ? BOX_ROWS / 2
@@ -75,9 +82,9 @@ static void choose_passes(const cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tens
         2 * c->form.width <= CVY_MAX_PANEL && cvy_tensor_holds(src, c->form.unit, c->form.ic);
     const int64_t pass_depth = has_room ? 2 * PASS_DEPTH : PASS_DEPTH;
 
-    c->folded = !pd->nested && c->form.family == CVY_FORM_GEMM && depth <= FOLD_DEPTH &&
-                w->kernel > 1 && w->spacing == 1 && w->stride <= w->kernel &&
-                w->kernel * depth <= PASS_DEPTH;
+    c->folded = !pd->nested && c->form.family == CVY_FORM_GEMM &&
+                (depth <= FOLD_DEPTH || copies_groups(p, c)) && w->kernel > 1 && w->spacing == 1 &&
+                w->stride <= w->kernel && w->kernel * depth <= PASS_DEPTH;
     c->box = cvy_shape_limit(&outputs, box_rows(p, c, has_room));
     c->taps = cvy_shape_limit(&c->form.slices,
                               c->folded ? min64(CVY_MAX_TAPS * w->kernel, PASS_DEPTH / depth)
@@ -153,15 +160,13 @@ cvy_status_t cvy_plan_gemm(cvy_pd_t *pd)
     choose_passes(pd, c, &src);
 
     const int64_t packed = unit_channels(c->form.unit), lanes = pd_isa(pd)->kernels->lanes;
-    const cvy_window_needs_t needs = {
-        .unit = c->form.unit,
-        .outputs = c->box,
-        .taps = c->taps,
-        .channels = min64(c->depth * packed, c->form.ic),
-        .copies = c->form.ic % packed != 0 ||
-                  (c->form.blocks > 1 && tap_count(p) > 1 && c->form.depth <= CVY_MAX_LANES),
-        .padded_axes = c->folded,
-        .dense = c->folded};
+    const cvy_window_needs_t needs = {.unit = c->form.unit,
+                                      .outputs = c->box,
+                                      .taps = c->taps,
+                                      .channels = min64(c->depth * packed, c->form.ic),
+                                      .copies = c->form.ic % packed != 0 || copies_groups(p, c),
+                                      .padded_axes = c->folded ? 1 + copies_groups(p, c) : 0,
+                                      .dense = c->folded};
     const double reduction = (double)(tap_count(p) * c->form.depth);
     const double vectors = (double)c->form.width / (double)lanes;
 

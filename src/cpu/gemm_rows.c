@@ -27,8 +27,7 @@ static void find_masks(const cvy_gemm_task_t *t, const cvy_box_t *taps, uint64_t
     for (int i = 2; i >= 0; i--) {
         const cvy_axis_t *a = &t->job->pd->problem.axis[i];
         const cvy_range_t outputs = t->box.axis[i + 1], listed = taps->axis[i + 1];
-        const bool folded = i == 2 && c->folded;
-        const int count = folded ? 1 : (int)listed.count;
+        const int count = i == 2 && c->folded ? 1 : (int)listed.count;
         const uint64_t all = ~0ULL >> (64 - t->tap_count);
         int64_t start = outputs.first * a->stride + listed.first * a->spacing - a->pad;
         uint64_t repeat = 0;
@@ -39,7 +38,7 @@ static void find_masks(const cvy_gemm_task_t *t, const cvy_box_t *taps, uint64_t
         for (int64_t o = 0; o < outputs.count; o++, start += a->stride) {
             const cvy_range_t inside = range_inside(start, a->spacing, count, a->in);
 
-            if (folded || inside.count == count)
+            if (i >= 3 - c->window.padded_axes || inside.count == count)
                 *next++ = all;
             else
                 *next++ = ((1ULL << inside.count * inner) - 1) * repeat

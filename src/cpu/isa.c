@@ -12,7 +12,7 @@ extern const cvy_kernels_t cvy_kernels_generic, cvy_kernels_avx2, cvy_kernels_av
     cvy_kernels_neon;
 extern const cvy_int8_kernels_t cvy_int8_generic, cvy_int8_avx2, cvy_int8_avx2_vnni,
     cvy_int8_avx512, cvy_int8_avx512_vnni, cvy_int8_neon, cvy_int8_neon_dot;
-extern cvy_gemm_fn cvy_gemm_avx512_bf16;
+extern const cvy_bf16_kernels_t cvy_bf16_avx512;
 
 enum { AVX2 = 1, AVX_VNNI = 2, AVX512 = 4, AVX512_VNNI = 8, AVX512_BF16 = 16, NEON_DOT = 32 };
 
@@ -25,7 +25,7 @@ static const cvy_isa_t levels[] = {
     {"avx512", AVX2 | AVX512, &cvy_kernels_avx512, &cvy_int8_avx512, NULL},
     {"avx512_vnni", AVX2 | AVX512 | AVX512_VNNI, &cvy_kernels_avx512, &cvy_int8_avx512_vnni, NULL},
     {"avx512_bf16", AVX2 | AVX512 | AVX512_VNNI | AVX512_BF16, &cvy_kernels_avx512,
-     &cvy_int8_avx512_vnni, cvy_gemm_avx512_bf16},
+     &cvy_int8_avx512_vnni, &cvy_bf16_avx512},
 #elif defined __aarch64__
     {"neon", 0, &cvy_kernels_neon, &cvy_int8_neon, NULL},
     {"neon_dot", NEON_DOT, &cvy_kernels_neon, &cvy_int8_neon_dot, NULL},

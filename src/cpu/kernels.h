@@ -159,10 +159,11 @@ typedef struct {
     char *weights; /* [block][tap][ic][lanes] */
     int64_t groups;
     int ic, oc, block_groups;
-    /* Of src. Only a depthwise forward convolution takes CVY_UNIT_BF16, or by reads_bytes
-     * CVY_UNIT_INT8. */
+    /* Of src. Only a depthwise forward convolution takes CVY_UNIT_INT8, by reads_bytes, or
+     * CVY_UNIT_BF16 other than as pairs. */
     cvy_unit_t unit;
-    char *taps; /* for integers, room for a copy of the weights; else NULL */
+    bool bf16_pairs; /* the weights are CVY_UNIT_BF16 too, and `ic` counts units */
+    char *taps;      /* for integers, room for a copy of the weights; else NULL */
     bool signed_bytes;
     /* The zero points are such that bytes may be multiplied as floats, or that s32
      * inputs come in pairs; see cvy_view_t. */
@@ -225,6 +226,12 @@ typedef struct {
     /* Gives each row the sum of what it reads of a. Writes whole vectors. */
     void (*sum_inputs)(const cvy_gemm_t *gemm, uint32_t *sums);
 } cvy_int8_gemm_t;
+
+/* For processors with bf16 products, and for src in CVY_UNIT_BF16. */
+typedef struct {
+    cvy_gemm_fn *gemm;
+    void (*lanewise)(const cvy_lanewise_t *job);
+} cvy_bf16_kernels_t;
 
 /* GEMMs of u8 or s8 in a, and s8 in b. Processors with dot products lack one of the two, so for the
  * source type `shifted` the kernel multiplies by b + 128. The others take both sides widened, since

@@ -82,11 +82,22 @@ static bool is_depthwise_forward(const cvy_problem_t *p)
     return p->flow == CVY_FLOW_FORWARD && p->ic == 1 && p->oc == 1;
 }
 
-static cvy_unit_t src_unit(const cvy_problem_t *p)
+static bool multiplies_bf16_pairs(const cvy_pd_t *pd)
 {
+    const cvy_problem_t *p = &pd->problem;
+
+    return pd_isa(pd)->bf16 && p->src.dtype == CVY_BF16 && p->flow == CVY_FLOW_FORWARD &&
+           p->ic % 2 == 0 &&
+           (p->weights.layout != CVY_PACKED ||
+            cvy_form_of(pd, p, &p->weights.packing).unit == CVY_UNIT_BF16);
+}
+
+static cvy_unit_t src_unit(const cvy_pd_t *pd)
+{
+    const cvy_problem_t *p = &pd->problem;
     const cvy_axis_t *w = &p->axis[2];
 
-    if (is_depthwise_forward(p) && p->src.dtype == CVY_BF16)
+    if ((is_depthwise_forward(p) && p->src.dtype == CVY_BF16) || multiplies_bf16_pairs(pd))
         return CVY_UNIT_BF16;
     if (is_depthwise_forward(p) && is_int8(p->src.dtype) && reads_bytes(w->kernel, w->stride) &&
         (w->spacing == 1 || w->stride == 1 || w->kernel == 1))
@@ -101,10 +112,11 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
 
     REQUIRE(pd, p->groups > 1 && 2 * widest <= lanes, "two groups do not fit in a vector");
     REQUIRE(pd, tap_count(p) <= CVY_MAX_LANEWISE_TAPS, "more than %d taps", CVY_MAX_LANEWISE_TAPS);
-    plan->form = cvy_form(pd, p,
-                          (cvy_form_t){.family = CVY_FORM_LANEWISE,
-                                       .unit = widened_unit(p->src.dtype),
-                                       .block_groups = (int32_t)min64(lanes / widest, p->groups)});
+    plan->form = cvy_form(
+        pd, p,
+        (cvy_form_t){.family = CVY_FORM_LANEWISE,
+                     .unit = multiplies_bf16_pairs(pd) ? CVY_UNIT_BF16 : widened_unit(p->src.dtype),
+                     .block_groups = (int32_t)min64(lanes / widest, p->groups)});
     for (int i = 0; i < CVY_BOX_AXES; i++)
         plan->taps.axis[i] = (cvy_range_t){0, plan->form.slices.axis[i]};
 
@@ -112,7 +124,7 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
     const cvy_shape_t outputs = output_shape(p);
     const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
     cvy_window_needs_t needs = {
-        .unit = src_unit(p), .taps = plan->form.slices, .copies = src.group_channels != INT64_MAX};
+        .unit = src_unit(pd), .taps = plan->form.slices, .copies = src.group_channels != INT64_MAX};
     int64_t pixels = BOX_PIXELS;
 
     needs.parts_of_units = unit_channels(needs.unit) > 1;
@@ -163,17 +175,19 @@ static double largest_difference(cvy_dtype_t dtype, const int32_t *zero_points, 
                            : fmax(INT8_MAX - (double)lowest, (double)highest - INT8_MIN);
 }
 
-static bool has_small_integers(const cvy_problem_t *p, const cvy_zero_points_t *zero_points,
+static bool has_small_integers(const cvy_pd_t *pd, const cvy_zero_points_t *zero_points,
                                int64_t groups)
 {
+    const cvy_problem_t *p = &pd->problem;
+
     if (!is_int8(p->src.dtype))
         return false;
 
     const double input = largest_difference(p->src.dtype, zero_points->src, groups * p->ic);
     const double tap = largest_difference(p->weights.dtype, zero_points->weights, groups * p->oc);
 
-    return src_unit(p) == CVY_UNIT_INT8 ? input * tap * (double)tap_count(p) <= 0x1p24
-                                        : fmax(input, tap) <= INT16_MAX;
+    return src_unit(pd) == CVY_UNIT_INT8 ? input * tap * (double)tap_count(p) <= 0x1p24
+                                         : fmax(input, tap) <= INT16_MAX;
 }
 
 cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *plan,
@@ -182,7 +196,7 @@ cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *
 {
     const cvy_problem_t *p = &pd->problem;
     const cvy_range_t groups = lanewise_groups(plan, p, blocks);
-    const bool small_integers = has_small_integers(p, &zero_points, groups.count);
+    const bool small_integers = has_small_integers(pd, &zero_points, groups.count);
     const int64_t neighbour = is_depthwise_forward(p) ? plan->window.steps.tap[2] : CVY_UNIT_BYTES;
     const cvy_view_t view = {
         .kernels = pd_isa(pd)->kernels,
@@ -207,7 +221,8 @@ cvy_lanewise_t cvy_lanewise_open(const cvy_pd_t *pd, const cvy_lanewise_plan_t *
                             .gradient = p->flow == CVY_FLOW_WEIGHTS,
                             .transposed = p->flow == CVY_FLOW_TRANSPOSED,
                             .prefetches = plan->prefetches,
-                            .ic = (int)p->ic,
+                            .bf16_pairs = plan->form.unit == CVY_UNIT_BF16,
+                            .ic = (int)plan->form.depth,
                             .oc = (int)p->oc,
                             .block_groups = plan->form.block_groups};
 }
@@ -249,7 +264,10 @@ static void run_chunk(const job_t *job, const cvy_box_t *box, int64_t pixel, cvy
     work.dst = writes_dst ? channel_address(dst, channel) + corner_offset(dst, box) : sums.data;
     work.dst_steps = writes_dst ? dst->step : steps;
     work.fused = epilogue_fused(&job->epilogue, channel);
-    job->epilogue.kernels->lanewise(&work);
+    if (work.unit == CVY_UNIT_BF16 && pd_isa(job->pd)->bf16)
+        pd_isa(job->pd)->bf16->lanewise(&work);
+    else
+        job->epilogue.kernels->lanewise(&work);
     if (!writes_dst)
         cvy_epilogue_store(&job->epilogue, &sums, pixel, channel);
 }
@@ -309,7 +327,7 @@ static cvy_status_t init(cvy_pd_t *pd)
 
     /* Tasks that share a row of pixels share cache lines or pages; those that share a block copy
      * the same halo. */
-    const double taps = (double)(tap_count(p) * p->ic);
+    const double taps = (double)(tap_count(p) * form->depth);
     const double halo = (double)((p->axis[1].kernel - 1) * p->axis[2].in);
 
     c->split = cvy_split(pd, pixel_count(p), form->blocks,

@@ -83,14 +83,15 @@ bool cvy_tensor_holds(const cvy_tensor_t *t, cvy_unit_t unit, int64_t channels)
 /* The part of a tile from `pixel` and `column` on that is equally spaced in the tensor, where the
  * tile's first channel is `channel`. */
 static cvy_tile_t piece(const cvy_tensor_t *t, const cvy_tile_t *tile, int64_t pixel,
-                        int64_t pixels, int64_t column, int64_t channel)
+                        int64_t pixels, int64_t column, int64_t channel, cvy_unit_t unit)
 {
     int64_t channels = tile->channels - column;
 
     if (t->group_channels != INT64_MAX)
         channels = min64(channels, t->group_channels - (channel + column) % t->group_channels);
-    return (cvy_tile_t){tile->data + pixel * tile->pitch + column * CVY_UNIT_BYTES, tile->pitch,
-                        pixels, channels};
+    return (cvy_tile_t){tile->data + pixel * tile->pitch +
+                            column / unit_channels(unit) * CVY_UNIT_BYTES,
+                        tile->pitch, pixels, channels};
 }
 
 void cvy_tensor_stage(const cvy_kernels_t *kernels, const cvy_tensor_t *t, int64_t offset,
@@ -98,7 +99,7 @@ void cvy_tensor_stage(const cvy_kernels_t *kernels, const cvy_tensor_t *t, int64
                       const int32_t *zero_points)
 {
     for (int64_t c = 0; c < to->channels;) {
-        const cvy_tile_t part = piece(t, to, 0, to->pixels, c, channel);
+        const cvy_tile_t part = piece(t, to, 0, to->pixels, c, channel, unit);
         const cvy_run_t from = {channel_address(t, channel + c) + offset, t->dtype, pixel_step,
                                 t->channel_step};
 
@@ -141,7 +142,7 @@ void cvy_tensor_store(const cvy_kernels_t *kernels, const cvy_tensor_t *t, int64
         const int64_t pixels = locate(t, pixel + i, from->pixels - i, &offset);
 
         for (int64_t c = 0; c < from->channels;) {
-            const cvy_tile_t part = piece(t, from, i, pixels, c, channel);
+            const cvy_tile_t part = piece(t, from, i, pixels, c, channel, CVY_UNIT_F32);
             const cvy_run_t to = {channel_address(t, channel + c) + offset, t->dtype, t->pixel_step,
                                   t->channel_step};
 

@@ -97,7 +97,7 @@ static double predicted_cycles(const cvy_pd_t *pd, const cvy_tiling_t *t, const 
 
     if (points == 1 && cvy_takes_dots(pd))
         cycles *= (double)p->oc / (double)lanes;
-    else if (points == 1 && !gradient && p->src.dtype == CVY_BF16 && pd_isa(pd)->gemm_bf16)
+    else if (points == 1 && !gradient && p->src.dtype == CVY_BF16 && pd_isa(pd)->bf16)
         cycles /= 2;
     else if (points > 1 && t->form.unit == CVY_UNIT_S16)
         cycles *= pd_isa(pd)->int8->s16_cost;

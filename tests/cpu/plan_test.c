@@ -33,6 +33,29 @@ START_TEST(the_isa_is_capped_by_the_environment_or_a_call)
     free(given);
 }
 
+/* A level with bf16 products would itself pack these in pairs. */
+START_TEST(small_bf16_groups_run_from_widened_weights)
+{
+    if (!strstr(cvy_engine_info(device.engine)->selection, "avx512_bf16: "))
+        return;
+    ASSERT_OK(cvy_set_max_cpu_isa("avx512"));
+
+    const device_t widening = open_cpu(1);
+    layer_t layer = shaped_layer((shape_t){2, 8, 2, 2, 9, 3, 1, 0}, CVY_FORWARD, CVY_DIRECT);
+    cvy_pd_t *pd = NULL;
+
+    ASSERT_OK(cvy_set_max_cpu_isa("avx512_bf16"));
+    set_dtypes(&layer, CVY_BF16, CVY_BF16, CVY_F32);
+    ASSERT_OK(create_pd(&pd, &widening, &layer));
+    layer.conv.weights = cvy_pd_md(pd, CVY_ARG_WEIGHTS);
+    cvy_pd_destroy(pd);
+    close_cpu(widening);
+
+    ASSERT_OK(fill_layer(&layer, 1));
+    ASSERT_OK(verify_all(&device, &layer));
+    release_layer(&layer);
+}
+
 static shape_t huge_shape(random_t *random)
 {
     const int axes = ONE_OF(random, 1, 2, 2, 3);
@@ -108,5 +131,6 @@ START_TEST(auto_takes_winograd_where_it_wins_and_direct_never_does)
 }
 
 SUITE(plan, the_isa_is_capped_by_the_environment_or_a_call,
+      small_bf16_groups_run_from_widened_weights,
       any_size_has_a_tuned_implementation_within_four_megabytes_a_thread,
       auto_takes_winograd_where_it_wins_and_direct_never_does)

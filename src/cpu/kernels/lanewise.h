@@ -17,12 +17,16 @@
     FOURS_VARIANTS(X) X(PERMUTED, 3, 1) X(PERMUTED, 3, 2) X(PERMUTED, 1, 1)
 // clang-format on
 
-/* Only the general variants multiply integers that are not small. */
+/* Only the general variants multiply integers that are not small. A target with bf16 products is
+ * given nothing but CVY_UNIT_BF16. */
 INLINE void strip_of_any_unit(const cvy_lanewise_t *job, const strip_t *strip, gather_t gather,
                               int width, int stride)
 {
 #define RUN(type, unit, gradient)                                                                  \
-    lanewise_strip(job, strip, (variant_t){type, gather, width, stride, gradient, unit})
+    lanewise_strip(job, strip, (variant_t){type, gather, width, stride, gradient, unit, false})
+#ifdef HAS_DOT_BF16
+    RUN(gather == OWN ? PRODUCT_F32 : PRODUCT_BF16, CVY_UNIT_BF16, false);
+#else
     const bool bytes =
         gather == OWN && (width > 1 ? reads_bytes(width, stride) : job->unit == CVY_UNIT_INT8);
     const bool small = width > 1 || job->small_integers;
@@ -41,6 +45,7 @@ INLINE void strip_of_any_unit(const cvy_lanewise_t *job, const strip_t *strip, g
         RUN(PRODUCT_S16, CVY_UNIT_S32, false);
     else
         RUN(PRODUCT_S32, CVY_UNIT_S32, false);
+#endif
 #undef RUN
 }
 
@@ -60,7 +65,7 @@ typedef struct {
 
 static bool is_depthwise(const cvy_lanewise_t *job)
 {
-    return job->ic == 1 && job->oc == 1;
+    return job->ic == 1 && job->oc == 1 && !job->bf16_pairs;
 }
 
 static bool can_gather(const cvy_lanewise_t *job, gather_t gather)
@@ -180,6 +185,8 @@ INLINE void find_columns(strip_t *strip, const cvy_axis_t *a, const walk_t *walk
     for (; kw < a->kernel; kw += walk->single)
         strip->inside[kw] = bits_inside(start + kw * a->spacing, a->stride * walk->interleave,
                                         strip->outputs, size);
+    strip->whole = strip->outputs == STRIP &&
+                   !(inner_columns(walk->kernel->width, walk->kernel->stride) & ~strip->inside[0]);
 }
 
 static void upsample_strip(const cvy_lanewise_t *job, const strip_t *strip)
@@ -187,16 +194,16 @@ static void upsample_strip(const cvy_lanewise_t *job, const strip_t *strip)
     switch (job->axis[2].kernel) {
     case 3:
         lanewise_strip(job, strip,
-                       (variant_t){PRODUCT_F32, OWN, 3, UPSAMPLES, false, CVY_UNIT_F32});
+                       (variant_t){PRODUCT_F32, OWN, 3, UPSAMPLES, false, CVY_UNIT_F32, false});
         break;
     case 4:
         lanewise_strip(job, strip,
-                       (variant_t){PRODUCT_F32, OWN, 4, UPSAMPLES, false, CVY_UNIT_F32});
+                       (variant_t){PRODUCT_F32, OWN, 4, UPSAMPLES, false, CVY_UNIT_F32, false});
         break;
     default:
-        lanewise_strip(
-            job, strip,
-            (variant_t){PRODUCT_F32, OWN, CVY_MAX_UPSAMPLING_TAPS, UPSAMPLES, false, CVY_UNIT_F32});
+        lanewise_strip(job, strip,
+                       (variant_t){PRODUCT_F32, OWN, CVY_MAX_UPSAMPLING_TAPS, UPSAMPLES, false,
+                                   CVY_UNIT_F32, false});
     }
 }
 
@@ -251,7 +258,7 @@ INLINE vu pair_up(vu low, vu high)
     return (low & 0xffff) | high << 16;
 }
 
-static void pair_inputs(char *units, int64_t bytes, int64_t next)
+INLINE void pair_inputs(char *units, int64_t bytes, int64_t next)
 {
     int64_t at = 0;
 
@@ -332,6 +339,9 @@ static void lanewise_forward(const cvy_lanewise_t *job, strip_t *strip)
             memcpy(listed, taps, sizeof taps);
         }
         for (int64_t run = 0; run < width; run += STRIP * apart) {
+            /* A whole strip that repeats some outputs is faster than most of one. */
+            if (apart == 1 && !job->gradient && run > 0 && width - run > STRIP / 2)
+                run = min64(run, width - STRIP);
             for (int64_t w = run; w < min64(run + apart, width); w++) {
                 strip->outputs =
                     (int)min64(STRIP, apart == 1 ? width - w : div_up(width - w, apart));

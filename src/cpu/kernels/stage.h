@@ -49,6 +49,14 @@ INLINE void stage_tails(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, cvy_dtyp
                  i < spilling ? LANES : units);
 }
 
+/* A small group's channels. Whole vectors would cross cache lines on both sides. */
+INLINE void copy_pixels(cvy_tile_t to, cvy_run_t from, size_t bytes)
+{
+    UNROLL_PARTLY
+    for (int64_t i = 0; i < to.pixels; i++, to.data += to.pitch, from.data += from.pixel)
+        memcpy(to.data, from.data, bytes);
+}
+
 INLINE void stage_channels_last(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, cvy_dtype_t dtype,
                                 const int32_t *zero_points)
 {
@@ -77,7 +85,11 @@ INLINE void stage_channels_last(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, 
     to.data += whole / chunk * VECTOR_BYTES;
     from.data += whole * size;
     zero_points = zero_points ? zero_points + whole : NULL;
-    if (rest == chunk / 2)
+    if (unit_channels(unit) * size == CVY_UNIT_BYTES && !zero_points && rest == chunk / 4)
+        copy_pixels(to, from, VECTOR_BYTES / 4);
+    else if (unit_channels(unit) * size == CVY_UNIT_BYTES && !zero_points && rest == chunk / 2)
+        copy_pixels(to, from, VECTOR_BYTES / 2);
+    else if (rest == chunk / 2)
         stage_tails(to, unit, from, dtype, zero_points, chunk / 2);
     else if (rest)
         stage_tails(to, unit, from, dtype, zero_points, rest);

@@ -22,6 +22,7 @@ typedef struct {
     int width, stride; /* or UPSAMPLES, for a transposed stride of 2 */
     bool gradient;     /* the strip holds dst, and the weights are the sums */
     cvy_unit_t unit;   /* of src */
+    bool whole;        /* see strip_t */
 } variant_t;
 
 /* Taps along W, as many as the variant's width or else one, inside the input along D and H. */
@@ -34,6 +35,7 @@ typedef struct {
     const char *src;
     char *dst;
     int outputs;
+    bool whole; /* it has all its outputs, and all inputs but perhaps the first and the last */
     bool lacks_first;          /* of them, when upsampling */
     int64_t step, output_step; /* in src: between columns, and between outputs */
     int64_t dst_step;
@@ -48,6 +50,17 @@ typedef struct {
 INLINE bool takes_longer_kernels(gather_t gather, int width, int stride)
 {
     return gather == OWN && width >= 5 && stride != UPSAMPLES;
+}
+
+/* The inputs that a whole strip is sure of. */
+INLINE uint32_t inner_columns(int width, int stride)
+{
+    return (1U << ((STRIP - 1) * stride + width - 1)) - 2;
+}
+
+INLINE int output_count(const strip_t *strip, variant_t v)
+{
+    return v.whole ? STRIP : strip->outputs;
 }
 
 INLINE bool has_integers(variant_t v)
@@ -89,7 +102,7 @@ INLINE void select_channel(loader_t *loader, const strip_t *strip, int channel, 
 
 INLINE vu load_inputs(const char *src, int n, const loader_t *loader, variant_t v)
 {
-    if (v.unit == CVY_UNIT_BF16)
+    if (v.unit == CVY_UNIT_BF16 && v.gather == OWN)
         return (vu)vf_load_as(src, CVY_BF16, n);
 #ifdef HAS_PERMUTE_FOURS
     if (v.gather == FOURS)
@@ -113,6 +126,8 @@ INLINE int taps_in_unit(variant_t v)
 INLINE void multiply_line(sum_t *sums, const vu *factors, variant_t v, const char *src,
                           int64_t step, int n, uint32_t inside, const loader_t *loader)
 {
+    if (v.whole)
+        inside |= inner_columns(v.width, v.stride);
     UNROLL
     for (int i = 0; i < (STRIP - 1) * v.stride + v.width; i++, src += step) {
         if (__builtin_expect((inside & 1U << i) == 0, 0))
@@ -192,7 +207,7 @@ INLINE void store_bytes(const cvy_lanewise_t *job, const strip_t *strip, block_t
     const affine_vectors_t affine =
         load_affine(job->fused.affine, job->fused.channel + b.channel, b.outputs);
     const int64_t step = strip->dst_step;
-    const int outputs = strip->outputs;
+    const int outputs = output_count(strip, v);
 
     UNROLL
     for (int o = 0; o < STRIP; o++, b.dst += step) {
@@ -207,7 +222,7 @@ INLINE void store_strip(const cvy_lanewise_t *job, const strip_t *strip, block_t
                         variant_t v)
 {
     const int64_t step = strip->dst_step;
-    const int first = v.stride == UPSAMPLES && strip->lacks_first, end = strip->outputs;
+    const int first = v.stride == UPSAMPLES && strip->lacks_first, end = output_count(strip, v);
     const bool narrows = v.unit != CVY_UNIT_F32 && job->fused.narrows;
 
     if (has_integers(v) && v.type == PRODUCT_F32) {
@@ -302,7 +317,7 @@ INLINE void gradient_block(const strip_t *strip, block_t b, variant_t v)
 
     UNROLL
     for (int o = 0; o < STRIP; o++, b.dst += strip->dst_step)
-        dst[o] = o < strip->outputs ? vu_load(b.dst, b.outputs) : vu_set(0);
+        dst[o] = o < output_count(strip, v) ? vu_load(b.dst, b.outputs) : vu_set(0);
     multiply_block(NULL, dst, strip, b, (loader_t){0}, v);
 }
 
@@ -322,12 +337,14 @@ INLINE void lanewise_strip(const cvy_lanewise_t *job, const strip_t *strip, vari
 {
     const int ic = v.gather ? job->ic : 1, oc = v.gather ? job->oc : 1;
     const int64_t block_groups = v.gather ? job->block_groups : LANES;
-    const int src_size = CVY_UNIT_BYTES / unit_channels(v.unit);
+    const int src_size = v.gather ? CVY_UNIT_BYTES : CVY_UNIT_BYTES / unit_channels(v.unit);
     const int dst_size = v.unit == CVY_UNIT_F32 || !job->fused.narrows ? CVY_UNIT_BYTES
                          : has_integers(v)                             ? 1
                                                                        : 2;
     char *weights = has_integers(v) ? job->taps : job->weights;
+    variant_t whole = v;
 
+    whole.whole = true;
     for (int64_t g = 0; g < job->groups; g += block_groups, weights += strip->block_bytes) {
         const int groups = (int)min64(block_groups, job->groups - g);
         const block_t block = {.src = strip->src + g * ic * src_size,
@@ -337,10 +354,15 @@ INLINE void lanewise_strip(const cvy_lanewise_t *job, const strip_t *strip, vari
                                .channel = g * oc,
                                .inputs = groups * ic,
                                .outputs = groups * oc};
+        const int fewest = (int)min64(block.inputs, block.outputs);
 
         if (job->prefetches && g * ic * src_size % CVY_CACHE_LINE < block_groups * ic * src_size)
             prefetch_below(job, strip, block.src, block.dst, v.stride);
-        WITH_LANES((int)min64(block.inputs, block.outputs), run_block, job, strip, block, v);
+        /* A short kernel has so few products that the tests around them count. */
+        if (v.width == 3 && v.stride != UPSAMPLES && strip->whole && fewest == LANES)
+            run_block(job, strip, block, whole, LANES);
+        else
+            WITH_LANES(fewest, run_block, job, strip, block, v);
     }
 }
 

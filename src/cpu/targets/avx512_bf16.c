@@ -2,10 +2,8 @@
 #include "cpu/simd/avx512.h"
 
 #include "cpu/kernels/gemm.h"
+#include "cpu/kernels/lanewise.h"
 
 DEFINE_GEMM(gemm_bf16, PRODUCT_BF16)
 
-void cvy_gemm_avx512_bf16(const cvy_gemm_t *g)
-{
-    gemm_bf16(g);
-}
+const cvy_bf16_kernels_t cvy_bf16_avx512 = {gemm_bf16, lanewise};

@@ -1,5 +1,4 @@
-/* Backward-data and deconvolution with few output channels; kernels/narrow.cl explains the terms.
- */
+/* Backward-data and deconvolution with few output channels: kernels/narrow.cl. */
 #include "gpu/jit/gemm.h"
 #include "gpu/jit/patch.h"
 

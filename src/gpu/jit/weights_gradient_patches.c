@@ -96,7 +96,7 @@ static cvy_status_t plan_tiles(cvy_pd_t *pd, int channels)
 
     const int64_t fitting =
         cvy_gpu_traits(pd->engine)->max_shared_bytes / (int64_t)shared_bytes(p, c);
-    const int64_t across = args->channel_tiles.value * p->axis[0].kernel;
+    const int64_t across = max64(1, args->channel_tiles.value * p->axis[0].kernel);
     const int64_t rounds =
         div_up(args->tile_count, max64(1, units * min64(c->resident, fitting) / across));
 
