@@ -12,6 +12,8 @@ import math
 import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -109,6 +111,15 @@ def run_cached(command: list[str], networks: Networks, cache: Path, best: Timing
         best.update((name, tuple(known[shapes][name])) for name in names[shapes])
 
 
+def single_layers(networks: Networks) -> Iterator[Networks]:
+    with tempfile.TemporaryDirectory() as folder:
+        layer = Path(folder, "layer")
+        for shapes, flags in networks.items():
+            for problem in read_problems(shapes):
+                layer.write_text(problem.word, encoding="utf-8")
+                yield {layer: flags}
+
+
 def measure(engine: str, networks: Networks, args: argparse.Namespace) -> tuple[Timings, Timings]:
     on_cpu = engine == "cpu"
     # Each side spends as long on a layer as the other.
@@ -121,9 +132,9 @@ def measure(engine: str, networks: Networks, args: argparse.Namespace) -> tuple[
         *args.extra.split(),
     ]
     peer_command = [args.onednn_peer] if on_cpu else [sys.executable, str(HERE / "cudnn_peer.py")]
-    # On the GPU, starting a process costs more than timing a network. On the CPU, the sides
-    # alternate often, so that both meet the same noise.
-    turns = [{shapes: flags} for shapes, flags in networks.items()] if on_cpu else [networks]
+    # On the GPU, starting a process costs more than timing a network. A shared CPU changes speed
+    # within seconds, so there the sides alternate on each layer.
+    turns = single_layers(networks) if on_cpu else [networks]
     ours: Timings = {}
     peer: Timings = {}
     for turn in turns:

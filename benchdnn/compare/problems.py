@@ -7,6 +7,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Problem:
+    word: str
     name: str
     count: int  # how often the network runs this layer
     g: int
@@ -30,7 +31,8 @@ def parse_problem(word: str) -> Problem:
     if missing := wanted - field.keys():
         raise ValueError(f"spell out {', '.join(sorted(missing))}")
     spatial = ([field[key + axis] for axis in axes] for key in "ioksdp")
-    return Problem(match[2], int(match[3]), field.get("g", 1), field["ic"], field["oc"], *spatial)
+    channels = (field.get("g", 1), field["ic"], field["oc"])
+    return Problem(word, match[2], int(match[3]), *channels, *spatial)
 
 
 def read_problems(path: str | Path) -> list[Problem]:
