@@ -1,6 +1,13 @@
-cmake_minimum_required(VERSION 3.22)
-project(convoy VERSION 0.1.0 LANGUAGES C
+cmake_minimum_required(VERSION 4.4)
+project(convoy VERSION 0.1.0 LANGUAGES C SPDX_LICENSE Apache-2.0
   DESCRIPTION "Convolutions for inference engines, on the CPU and on GPUs")
+
+set(least_GNU 16)
+set(least_Clang 22)
+if(NOT CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL "${least_${CMAKE_C_COMPILER_ID}}")
+  message(FATAL_ERROR "Convoy needs GCC ${least_GNU} or Clang ${least_Clang}, and ${CMAKE_C_COMPILER} "
+    "is ${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}. Name another in CC, in a new build folder.")
+endif()
 
 option(CONVOY_BUILD_TOOLS "Build benchdnn and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(CONVOY_BUILD_TESTS "Build the tests, which need the tools and Check" OFF)
@@ -12,7 +19,8 @@ set(CONVOY_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize lis
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Also inside a project that names no build type.
@@ -68,7 +76,7 @@ if(CONVOY_BUILD_TOOLS)
   add_subdirectory(examples)
 endif()
 if(CONVOY_PYTHON)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
   add_subdirectory(python)
 endif()
 include(cmake/install.cmake)

@@ -1,9 +1,3 @@
-# report.html, as the bytes of an array's initialiser.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report.html)
-file(READ report.html page HEX)
-string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
-file(CONFIGURE OUTPUT report.html.inc CONTENT "${page}\n")
-
 # All but main, so that the tests can link it too.
 add_library(benchdnn_core STATIC
   # From words to cases.
@@ -14,7 +8,7 @@ add_library(benchdnn_core STATIC
   data.c expect.c number.c range.c reference.c tensor.c verify.c
   # Reporting.
   csv.c html.c report.c template.c)
-target_include_directories(benchdnn_core PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(benchdnn_core PUBLIC .)
 target_link_libraries(benchdnn_core PUBLIC convoy_static OpenMP::OpenMP_C m)
 # Vectorising a selection computes both of its sides, which is safe since no exception traps.
 set_source_files_properties(data.c expect.c number.c reference.c PROPERTIES

@@ -50,7 +50,7 @@ static bool read_numbers(int64_t *numbers, int count, char *const *words)
 
 bool ck_translate(ck_form_t *form, int count, char *const *words)
 {
-    int64_t numbers[MAX_NUMBERS] = {0};
+    int64_t numbers[MAX_NUMBERS] = {};
     if (!read_numbers(numbers, count, words))
         return false;
     static const char *const modes[2][2] = {{"R", "P"}, {"C", "CP"}};
@@ -66,7 +66,7 @@ bool ck_translate(ck_form_t *form, int count, char *const *words)
             {"dtag", "gnxc", false},
             {"perf-template", "Perf: %0time% ms, %0Tflops% TFLOP/s, %0Gbw% GB/s, %impl%", false},
         }};
-    text_t problem = {0};
+    text_t problem = {};
     bool valid = write_problem(numbers, &problem);
     snprintf(form->problem, sizeof form->problem, "%s", text_string(&problem));
     text_free(&problem);

@@ -25,7 +25,7 @@ static void write_text(FILE *file, const char *text)
 void csv_row(FILE *file, const result_t *r)
 {
     fprintf(file, "%" PRId64 ",%s", r->c->index, outcome_name(r->outcome));
-    text_t command = {0};
+    text_t command = {};
     text_add(&command, "benchdnn %s", r->repro);
     const char *texts[] = {r->reason, r->c->shape.name, r->engine, r->impl, command.chars};
     for (int i = 0; i < COUNT(texts); i++)

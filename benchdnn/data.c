@@ -119,7 +119,7 @@ static tensor_t *add_quant(data_t *data, const case_t *c, const layer_t *layer, 
 {
     const quant_t *quant = case_quant(c, arg);
     if (!quant->dtype)
-        return NULL;
+        return nullptr;
     int64_t count = layer_quant_count(layer, arg);
     cvy_md_t md = cvy_md(quant->dtype, CVY_CHANNELS_FIRST, CVY_DIMS(count));
     tensor_t *values = add_tensor(data, arg, quant->dtype, view_of(&md, false, 0), spread);

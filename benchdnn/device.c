@@ -9,8 +9,8 @@ enum { POOL_BYTES = 4 << 20 };
 
 bool device_open(device_t *device, const case_t *c)
 {
-    *device = (device_t){0};
-    cvy_engine_desc_t desc = {0};
+    *device = (device_t){};
+    cvy_engine_desc_t desc = {};
     if (c->engine_kind == CVY_GPU)
         desc = (cvy_engine_desc_t){.kind = CVY_GPU,
                                    .runtime = (cvy_runtime_t)c->runtime,
@@ -28,7 +28,7 @@ static void buffer_release(device_t *device, buffer_t *buffer)
 {
     if (buffer->handle)
         cvy_buffer_destroy(device->engine, buffer->handle);
-    *buffer = (buffer_t){0};
+    *buffer = (buffer_t){};
 }
 
 void device_release_buffers(device_t *device)
@@ -54,7 +54,7 @@ void device_close(device_t *device)
         free(device->random_pools[dtype]);
     cvy_stream_destroy(device->stream);
     cvy_engine_destroy(device->engine);
-    *device = (device_t){0};
+    *device = (device_t){};
 }
 
 cvy_status_t buffer_reserve(device_t *device, buffer_t *buffer, size_t bytes)

@@ -59,14 +59,14 @@ typedef struct {
     const tensor_t *operands, *previous;
     cvy_dtype_t sum_dtype;
     bound_t bound;
-    /* One value for each column, or NULL. */
+    /* One value for each column, or null. */
     const number_t *integer_bias;
     double *scales, *bias, *zero_points;
     const number_t *output_scale;
     bool may_be_exact;
 } epilogue_t;
 
-/* Multiplies a vector or a single value into `values`, which are made as ones if they are NULL. */
+/* Multiplies a vector or a single value into `values`, which are made as ones if they are null. */
 static double *per_column(double *values, const tensor_t *vector, int64_t columns)
 {
     if (!vector->numbers)
@@ -104,7 +104,7 @@ static range_t add_previous(const epilogue_t *e, const cvy_post_op_t *op, range_
         union {
             uint32_t word;
             uint16_t half;
-        } memory = {0};
+        } memory = {};
         store_number(e->previous->dtype, &memory, 0, previous);
         previous = load_number(dtype, &memory, 0);
     }
@@ -192,15 +192,15 @@ static epilogue_t make_epilogue(const layer_t *layer, const data_t *data, const 
         .operands = &tensors[ARG_OPERANDS],
         .previous = &tensors[layer->output],
         .sum_dtype = sums->dtype,
-        .scales = per_column(per_column(NULL, &tensors[scale_of(layer->first)], columns),
+        .scales = per_column(per_column(nullptr, &tensors[scale_of(layer->first)], columns),
                              &tensors[scale_of(layer->second)], columns),
-        .zero_points = per_column(NULL, &tensors[zero_point_of(layer->output)], columns),
+        .zero_points = per_column(nullptr, &tensors[zero_point_of(layer->output)], columns),
         .output_scale = tensors[scale_of(layer->output)].numbers,
     };
     if (bias->dtype == CVY_S32 && sums->dtype == CVY_S32)
         e.integer_bias = bias->numbers;
     else
-        e.bias = per_column(NULL, bias, columns);
+        e.bias = per_column(nullptr, bias, columns);
     e.may_be_exact = !e.scales && !e.output_scale;
     return e;
 }

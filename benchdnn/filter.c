@@ -21,7 +21,7 @@ static verdict_t judge(const char *list, const char *name)
 {
     setting_t copy;
     snprintf(copy, sizeof copy, "%s", list);
-    verdict_t verdict = {0};
+    verdict_t verdict = {};
     for (char *rest = copy, *pattern; (pattern = strsep(&rest, ",\"'"));) {
         if (strcasecmp(pattern, "all") == 0) {
             verdict.all = true;

@@ -19,7 +19,7 @@ static double limit_in_file(const char *path, const char *key)
     FILE *file = fopen(path, "r");
     for (char line[128]; file && limit == 0 && fgets(line, sizeof line, file);)
         if (strncmp(line, key, strlen(key)) == 0)
-            limit = strtod(line + strlen(key), NULL);
+            limit = strtod(line + strlen(key), nullptr);
     if (file)
         fclose(file);
     return limit > 0 ? limit : INFINITY;

@@ -5,7 +5,7 @@
 
 /* report.html, which has this mark where the rows go. */
 static const char page[] = {
-#include "report.html.inc"
+#embed "report.html" suffix(, )
     0};
 static const char rows_mark[] = "<!-- rows -->";
 

@@ -20,7 +20,7 @@ static cvy_status_t add_packer(job_t *job, cvy_engine_t *engine, candidate_t *ca
     }
     candidate->packer = &candidate->own_packer;
     return cvy_reorder_pd_create(&candidate->own_packer.pd, engine, &job->layer.plain_weights,
-                                 &form, NULL);
+                                 &form, nullptr);
 }
 
 static cvy_status_t walk(job_t *job, cvy_engine_t *engine, cvy_pd_iterator_t *iterator,
@@ -65,7 +65,7 @@ static void find_candidates(job_t *job, cvy_engine_t *engine)
         text_add(&job->error, "%s", cvy_last_error());
         return;
     }
-    text_t names = {0};
+    text_t names = {};
     if (walk(job, engine, iterator, start, &names) != CVY_ITERATOR_END)
         text_add(&job->error, "%s", cvy_last_error());
     else if (!job->candidates)
@@ -83,7 +83,7 @@ static void find_reference(job_t *job, cvy_engine_t *engine)
 {
     job->bare_layer = layer_without_epilogue(&job->layer);
     cvy_attr_t attr = layer_attr(&job->bare_layer);
-    cvy_pd_iterator_t *iterator = NULL;
+    cvy_pd_iterator_t *iterator = nullptr;
     cvy_status_t status = cvy_pd_iterator_create(&iterator, engine, &job->bare_layer.conv, &attr);
     while (status == CVY_SUCCESS && !job->reference.conv.pd) {
         cvy_pd_t *pd;
@@ -120,7 +120,7 @@ static void drop_candidates(job_t *job)
         candidate_free(candidate);
         free(candidate);
     }
-    job->candidates = NULL;
+    job->candidates = nullptr;
 }
 
 /* Packed weights and scratchpads can be far larger than the plain tensors. */
@@ -173,7 +173,7 @@ static int list_program(program_t *program, program_t **programs, int count)
 {
     if (program->pd && programs)
         programs[count] = program;
-    return count + (program->pd != NULL);
+    return count + (program->pd != nullptr);
 }
 
 int job_programs(job_t *job, program_t **programs)
@@ -199,11 +199,11 @@ cvy_md_t candidate_md(const candidate_t *candidate, const layer_t *layer, int ar
     if (arg <= CVY_ARG_SCRATCHPAD)
         return cvy_pd_md(candidate->conv.pd, (cvy_arg_t)arg);
     if (arg == ARG_PLAIN_WEIGHTS)
-        return candidate->packer ? layer->plain_weights : (cvy_md_t){0};
+        return candidate->packer ? layer->plain_weights : (cvy_md_t){};
     int step = arg - ARG_OPERANDS;
     return step < layer->attr.post_op_count && layer->post_ops[step].kind >= CVY_ADD
                ? layer->post_ops[step].operand
-               : (cvy_md_t){0};
+               : (cvy_md_t){};
 }
 
 cvy_status_t candidate_pack(const candidate_t *candidate, cvy_stream_t *stream,

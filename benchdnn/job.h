@@ -40,7 +40,7 @@ typedef struct {
 job_t *job_create(const case_t *c, const device_t *device);
 void job_destroy(job_t *job);
 
-/* Puts the job's programs into `programs`, unless that is NULL, and counts them. */
+/* Puts the job's programs into `programs`, unless that is null, and counts them. */
 int job_programs(job_t *job, program_t **programs);
 /* Any number of threads may compile at once. */
 void program_compile(program_t *program);

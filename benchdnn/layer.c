@@ -192,7 +192,7 @@ layer_t layer_without_epilogue(const layer_t *layer)
 {
     layer_t bare = *layer;
     bare.conv.algorithm = CVY_DIRECT;
-    bare.conv.bias = (cvy_md_t){0};
+    bare.conv.bias = (cvy_md_t){};
     bare.attr = (cvy_attr_t){.weights_zero_point = layer->attr.weights_zero_point};
     if (layer->first == CVY_ARG_SRC)
         bare.attr.src_zero_point = layer->attr.src_zero_point;

@@ -62,9 +62,9 @@ static bool algorithm(const option_t *option, case_t *c, char *value)
     return index >= 0 || choice(option, c, value);
 }
 
-#define FIELD(parser, member) parser, offsetof(case_t, member), NULL
-#define OWN(parser) NULL, 0, parser
-#define NO_PARSER NULL, 0, NULL
+#define FIELD(parser, member) parser, offsetof(case_t, member), nullptr
+#define OWN(parser) nullptr, 0, parser
+#define NO_PARSER nullptr, 0, nullptr
 
 enum {
     CASE = OPTION_LIST | OPTION_REPRO,
@@ -171,7 +171,7 @@ const option_t options[] = {
     {"attr-deterministic", "ANY", KEPT, NO_PARSER, "No effect: every run gives the same bits."},
 };
 const int option_count = COUNT(options);
-_Static_assert(COUNT(options) <= MAX_OPTIONS, "MAX_OPTIONS is too small");
+static_assert(COUNT(options) <= MAX_OPTIONS, "MAX_OPTIONS is too small");
 
 int option_find(const char *name, size_t length)
 {

@@ -88,7 +88,7 @@ static int64_t input_row(const summing_t *s, const int64_t *at, const int64_t *t
 static void sum_activation_tile(const summing_t *s, tile_t *tile)
 {
     const view_t *weights = &s->second->view;
-    int64_t at[TILE_ROWS][ROW_DIMS], rows[TILE_ROWS] = {0}, tap[ROW_DIMS],
+    int64_t at[TILE_ROWS][ROW_DIMS], rows[TILE_ROWS] = {}, tap[ROW_DIMS],
                                      channels = weights->dims[3];
     for (int r = 0; r < tile->rows; r++)
         view_row_coordinates(&s->sums->view, tile->first_row + r, at[r]);
@@ -223,7 +223,7 @@ tensor_t reference_sums(const shape_t *shape, const layer_t *layer, data_t *data
     bool of_weights = layer->output == CVY_ARG_WEIGHTS, of_src = layer->output == CVY_ARG_SRC;
     tensor_t sums = tensor_create(integer ? CVY_S32 : CVY_F32,
                                   view_of(layer_md(layer, layer->output), of_weights, shape->axes));
-    tensor_t swapped = of_src ? swap_channels(&data->tensors[layer->second]) : (tensor_t){0};
+    tensor_t swapped = of_src ? swap_channels(&data->tensors[layer->second]) : (tensor_t){};
     summing_t summing = {
         .shape = shape,
         .first = &data->tensors[layer->first],
@@ -247,7 +247,7 @@ tensor_t reference_bias_gradient(const layer_t *layer, const data_t *data)
     int64_t channels = dst->view.columns;
 #pragma omp parallel for if (tensor_size(dst) > PARALLEL_ELEMENTS)
     for (int64_t first = 0; first < channels; first += LINE) {
-        double line[LINE] = {0};
+        double line[LINE] = {};
         int64_t count = MIN(LINE, channels - first);
         for (int64_t row = 0; row < dst->view.rows; row++)
             for (int64_t j = 0; j < count; j++)

@@ -15,7 +15,7 @@ static const double progress_delay_ms = 2000, progress_interval_ms = 100;
 
 static bool open_output(const char *path, FILE **file)
 {
-    *file = *path ? fopen(path, "w") : NULL;
+    *file = *path ? fopen(path, "w") : nullptr;
     return *file || !*path || COMPLAIN("cannot write %s: %s", path, strerror(errno));
 }
 
@@ -135,7 +135,7 @@ static void end_batch(report_t *report)
     if (report->batch.cases && report->batch_file.length)
         print_total(report, report->batch_file.chars, &report->batch);
     add_total(&report->run, &report->batch);
-    report->batch = (total_t){0};
+    report->batch = (total_t){};
 }
 
 void report_begin_case(report_t *report, const case_t *c)
@@ -153,7 +153,7 @@ static void report_time(report_t *report, const result_t *r)
         print_table_row(report, layer_label(r->c), r->impl, r->time.min, r->operations,
                         roofline_share(r));
     } else {
-        text_t line = {0};
+        text_t line = {};
         template_expand(r->c->perf_template, r, &line);
         report_note(report, "%s\n", text_string(&line));
         text_free(&line);
@@ -182,7 +182,7 @@ void report_result(report_t *report, const result_t *r)
 void report_end_case(report_t *report)
 {
     add_total(&report->batch, &report->best);
-    report->best = (total_t){0};
+    report->best = (total_t){};
     report->cases_done++;
     show_progress(report);
 }

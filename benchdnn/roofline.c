@@ -14,10 +14,9 @@ typedef struct {
     cvy_args_t args;
 } copy_t;
 
-static cvy_status_t enqueue_copy(void *context, int64_t index)
+static cvy_status_t enqueue_copy(void *context, int64_t)
 {
     const copy_t *copy = context;
-    (void)index;
     return cvy_primitive_execute(copy->program.primitive, copy->stream, &copy->args);
 }
 
@@ -29,7 +28,7 @@ static cvy_status_t time_copy(device_t *device, copy_t *copy, timing_t *timing)
     to->random_bytes = 0;
     cvy_md_t md = cvy_md(CVY_F32, CVY_CHANNELS_FIRST, CVY_DIMS(COPY_BYTES / sizeof(float)));
     copy->args = (cvy_args_t){.src = {md, from->handle, 0}, .dst = {md, to->handle, 0}};
-    TRY(cvy_reorder_pd_create(&copy->program.pd, device->engine, &md, &md, NULL));
+    TRY(cvy_reorder_pd_create(&copy->program.pd, device->engine, &md, &md, nullptr));
     TRY(cvy_primitive_create(&copy->program.primitive, copy->program.pd));
     return time_executions(device, &(case_t){.max_ms = probe_ms}, 1, enqueue_copy, copy, timing);
 }
@@ -50,7 +49,7 @@ static timing_t time_probe(device_t *device, const job_t *like, const char *prob
     shape_parse(&c.shape, problem, false);
 
     job_t *job = job_create(&c, device);
-    timing_t timing = {0};
+    timing_t timing = {};
     if (job->candidates && !job->error.length) {
         candidate_t *best = job->candidates;
         program_compile(&best->conv);
@@ -59,7 +58,7 @@ static timing_t time_probe(device_t *device, const job_t *like, const char *prob
         stopwatch_t stopwatch = {.device = device, .job = job};
         if (best->conv.error || best->own_packer.error ||
             stopwatch_run(&stopwatch, best, &timing) != CVY_SUCCESS)
-            timing = (timing_t){0};
+            timing = (timing_t){};
         *operations = shape_operations(&c.shape);
         *bytes = layer_traffic(&job->layer, &c.shape);
     }
@@ -90,7 +89,7 @@ static double measure_gflops(device_t *device, const job_t *like)
 static double measure_gbps(device_t *device, const job_t *like)
 {
     copy_t copy = {.stream = device->stream};
-    timing_t timing = {0};
+    timing_t timing = {};
     double copied = time_copy(device, &copy, &timing) == CVY_SUCCESS
                         ? giga_per_second(2.0 * COPY_BYTES, timing.min)
                         : 0;

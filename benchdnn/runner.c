@@ -42,12 +42,12 @@ static void write_repro(const case_t *c, const candidate_t *candidate, text_t *o
     text_add(out, "%s", c->shape.text);
 }
 
-/* Completes `result` and reports it. `candidate` is NULL if it stands for the whole case. */
+/* Completes `result` and reports it. `candidate` is null if it stands for the whole case. */
 static void publish(const turn_t *turn, const candidate_t *candidate, result_t result)
 {
     const job_t *job = turn->job;
     const cvy_engine_info_t *info = turn->runner->device.info;
-    text_t repro = {0}, details = {0};
+    text_t repro = {}, details = {};
     write_repro(&job->c, candidate, &repro);
     result.c = &job->c;
     result.repro = repro.chars;
@@ -90,7 +90,7 @@ static void announce(const turn_t *turn, const candidate_t *candidate)
 {
     if (turn->job->c.verbosity < 2)
         return;
-    text_t repro = {0};
+    text_t repro = {};
     write_repro(&turn->job->c, candidate, &repro);
     report_note(&turn->runner->report, "run: %s\n", repro.chars);
     text_free(&repro);
@@ -100,7 +100,7 @@ static void announce(const turn_t *turn, const candidate_t *candidate)
 static void finish(turn_t *turn, candidate_t *candidate)
 {
     const case_t *c = &turn->job->c;
-    timing_t timing = {0};
+    timing_t timing = {};
     if (!candidate->failed && (case_times(c) || c->mode == MODE_R)) {
         announce(turn, candidate);
         blame(turn, candidate, "running", stopwatch_run(&turn->stopwatch, candidate, &timing));
@@ -169,11 +169,11 @@ static void run_job(runner_t *runner, job_t *job)
     report_begin_case(&runner->report, &job->c);
     note_compile_errors(job);
     if (job->c.mode == MODE_L)
-        publish(&turn, NULL, (result_t){.outcome = LISTED});
+        publish(&turn, nullptr, (result_t){.outcome = LISTED});
     else if (job->skipped.length)
-        publish(&turn, NULL, (result_t){.outcome = SKIPPED, .reason = job->skipped.chars});
+        publish(&turn, nullptr, (result_t){.outcome = SKIPPED, .reason = job->skipped.chars});
     else if (job->error.length)
-        publish(&turn, NULL, (result_t){.outcome = FAILED});
+        publish(&turn, nullptr, (result_t){.outcome = FAILED});
     else
         run_candidates(&turn);
     if (job->notes.length)
@@ -215,7 +215,7 @@ static void select_device(runner_t *runner, const case_t *c)
         return;
     device_close(&runner->device);
     runner->opened_by = *c;
-    runner->peaks = (peaks_t){0};
+    runner->peaks = (peaks_t){};
     if (device_open(&runner->device, c)) {
         report_device(&runner->report, c, runner->device.info);
     } else {
@@ -232,7 +232,7 @@ static bool take_case(void *context, const case_t *c)
     if (runner->stop_status)
         return false;
     job_t *job = runner->window[runner->jobs++] = job_create(c, &runner->device);
-    runner->programs += job_programs(job, NULL);
+    runner->programs += job_programs(job, nullptr);
     /* The CPU compiles nothing, so its results need not wait. */
     if (c->mode == MODE_L || runner->device.info->kind == CVY_CPU || runner->jobs == MAX_WINDOW ||
         runner->programs >= PROGRAMS_PER_THREAD * omp_get_max_threads())
@@ -260,7 +260,7 @@ int run_benchdnn(int count, char *const *words)
         return wrong_call();
     }
     plan_t plan;
-    runner_t runner = {0};
+    runner_t runner = {};
     if (!script_plan(&plan, count, words) || !report_open(&runner.report, &plan))
         return wrong_call();
     if (!plan.chosen)

@@ -23,7 +23,7 @@ typedef struct {
 } source_t;
 
 typedef struct {
-    char *values[MAX_OPTIONS]; /* NULL: the default */
+    char *values[MAX_OPTIONS]; /* null: the default */
     int64_t value_counts[MAX_OPTIONS];
     bool deconv, has_match, stopped;
     regex_t match;
@@ -31,7 +31,7 @@ typedef struct {
     int depth;
     int64_t index, taken;
 
-    const plan_t *plan; /* NULL while planning */
+    const plan_t *plan; /* null while planning */
     bool (*take)(void *context, const case_t *c);
     void *context;
 } script_t;
@@ -44,7 +44,7 @@ static size_t value_length(int option, const char *value)
 static void clear_value(script_t *script, int option)
 {
     free(script->values[option]);
-    script->values[option] = NULL;
+    script->values[option] = nullptr;
 }
 
 static bool set_value(script_t *script, int option, const char *values)
@@ -105,7 +105,7 @@ static void make_case(const script_t *script, int64_t combinations, int64_t numb
         size_t length = value_length(i, value);
         option_apply(i, c, value, length);
         if (length && options[i].flags & OPTION_REPRO) {
-            text_t word = {0};
+            text_t word = {};
             text_add(&word, "--%s=%.*s", options[i].name, (int)length, value);
             text_add_quoted(repro, word.chars);
             text_add_char(repro, ' ');
@@ -130,7 +130,7 @@ static bool read_problem(script_t *script, const char *word)
     shape_t shape;
     if (!shape_parse(&shape, word, script->deconv))
         return false;
-    if (script->has_match && regexec(&script->match, word, 0, NULL, 0) != 0)
+    if (script->has_match && regexec(&script->match, word, 0, nullptr, 0) != 0)
         return true;
     int64_t combinations = 1;
     for (int i = 0; i < option_count; i++) {
@@ -146,7 +146,7 @@ static bool read_problem(script_t *script, const char *word)
         if (!is_chosen(script))
             continue;
         case_t c;
-        text_t repro = {0};
+        text_t repro = {};
         make_case(script, combinations, number, &c, &repro);
         c.shape = shape;
         c.shape.batch = c.batch ? c.batch : shape.batch;
@@ -165,7 +165,7 @@ static char *locate(const script_t *script, const char *name)
     const char *parent = script->depth ? script->sources[script->depth - 1].path : "";
     const char *slash = strrchr(parent, '/');
     if (slash && *name != '/') {
-        text_t beside = {0};
+        text_t beside = {};
         text_add(&beside, "%.*s/%s", (int)(slash - parent), parent, name);
         if (access(beside.chars, F_OK) == 0)
             return beside.chars;
@@ -313,10 +313,10 @@ static void script_free(script_t *script)
 
 bool script_plan(plan_t *plan, int count, char *const *words)
 {
-    script_t script = {0};
+    script_t script = {};
     bool valid = read_arguments(&script, count, words);
     if (valid) {
-        text_t repro = {0};
+        text_t repro = {};
         make_case(&script, 1, 0, &plan->last, &repro);
         text_free(&repro);
         plan->cases = script.index;

@@ -10,7 +10,7 @@
 
 static const char axis_letters[] = "dhw";
 
-/* The field that the key at `*cursor` names, moving past the key; or NULL. */
+/* The field that the key at `*cursor` names, moving past the key; or null. */
 static int64_t *take_key(shape_t *shape, const char **cursor)
 {
     const char *key = *cursor;
@@ -21,10 +21,10 @@ static int64_t *take_key(shape_t *shape, const char **cursor)
     if (first == 'm' && second == 'b')
         return &shape->batch;
     if (second == 'c')
-        return first == 'i' ? &shape->ic : first == 'o' ? &shape->oc : NULL;
-    const char *letter = second ? strchr(axis_letters, second) : NULL;
+        return first == 'i' ? &shape->ic : first == 'o' ? &shape->oc : nullptr;
+    const char *letter = second ? strchr(axis_letters, second) : nullptr;
     if (!letter)
-        return NULL;
+        return nullptr;
     axis_t *axis = &shape->axis[letter - axis_letters];
     switch (first) {
     case 'i': return &axis->in;
@@ -33,7 +33,7 @@ static int64_t *take_key(shape_t *shape, const char **cursor)
     case 's': return &axis->stride;
     case 'd': return &axis->dilation;
     case 'p': return &axis->pad_begin;
-    default: return NULL;
+    default: return nullptr;
     }
 }
 
@@ -63,13 +63,13 @@ static bool take_sizes(shape_t *shape, const char **cursor)
     return true;
 }
 
-/* The * of a trailing *N; or NULL. */
+/* The * of a trailing *N; or null. */
 static const char *find_count(const char *name, size_t length)
 {
     size_t digits = length;
     while (digits && isdigit((unsigned char)name[digits - 1]))
         digits--;
-    return digits && digits < length && name[digits - 1] == '*' ? name + digits - 1 : NULL;
+    return digits && digits < length && name[digits - 1] == '*' ? name + digits - 1 : nullptr;
 }
 
 /* `rest` follows the n: NAME, "NAME" or "NAME"*N. */
@@ -85,7 +85,7 @@ static bool take_name(shape_t *shape, const char *rest)
     }
     snprintf(shape->name, sizeof shape->name, "%.*s%s", (int)length, rest, after);
     const char *count = *after ? after : find_count(rest, length);
-    shape->count = count ? strtoll(count + 1, NULL, 10) : 1;
+    shape->count = count ? strtoll(count + 1, nullptr, 10) : 1;
     return shape->count <= INT32_MAX || COMPLAIN("the count is above %d", INT32_MAX);
 }
 

@@ -41,7 +41,7 @@ void *reallocate(void *memory, size_t bytes)
 
 void *allocate(size_t bytes)
 {
-    return reallocate(NULL, bytes);
+    return reallocate(nullptr, bytes);
 }
 
 char *duplicate(const char *string)
@@ -65,7 +65,7 @@ void text_add(text_t *text, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    size_t count = (size_t)vsnprintf(NULL, 0, format, args);
+    size_t count = (size_t)vsnprintf(nullptr, 0, format, args);
     va_end(args);
     va_start(args, format);
     vsnprintf(text_extend(text, count), count + 1, format, args);
@@ -104,7 +104,7 @@ void text_clear(text_t *text)
 void text_free(text_t *text)
 {
     free(text->chars);
-    *text = (text_t){0};
+    *text = (text_t){};
 }
 
 int name_index(const char *names, const char *word)

@@ -2,7 +2,6 @@
 #ifndef BENCHDNN_SUPPORT_H
 #define BENCHDNN_SUPPORT_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -30,7 +30,7 @@ static bool is_plain(const char *word)
 
 bool tag_parse(tag_t *tag, const char *word, const char **unsupported)
 {
-    *tag = (tag_t){0};
+    *tag = (tag_t){};
     if (name_index("any|undef", word) >= 0)
         return true;
     /* A blocked tag is a plain one with capitals, then blocks such as 16c. */
@@ -45,7 +45,7 @@ bool tag_parse(tag_t *tag, const char *word, const char **unsupported)
     if (!valid || !length || (word[length] && !blocked) || !is_plain(tag->letters))
         return COMPLAIN("'%s' is not a layout tag, such as any, abx, axb, nhwc or acdb", word);
     if (blocked) {
-        *tag = (tag_t){0};
+        *tag = (tag_t){};
         *unsupported = "blocked layout";
     }
     return true;
@@ -77,7 +77,8 @@ static bool order_dimensions(const char *letters, int ndims, int axes, int *orde
     if (named && ndims - axes == 3 && !strchr(letters, 'g'))
         order[count++] = 0;
     int rest = strchr(letters, 'x') ? ndims - count - ((int)strlen(letters) - 1) : 0;
-    if (rest < 0 || count + rest + (int)strlen(letters) - (strchr(letters, 'x') != NULL) != ndims)
+    if (rest < 0 ||
+        count + rest + (int)strlen(letters) - (strchr(letters, 'x') != nullptr) != ndims)
         return false;
     for (const char *c = letters; *c; c++) {
         for (int d = ndims - rest; *c == 'x' && d < ndims; d++)
@@ -97,7 +98,7 @@ bool tag_apply(const char *letters, cvy_md_t *md, int axes, int64_t groups)
     if (!*letters)
         return true;
     bool group_major = strncmp(letters, "gn", 2) == 0;
-    int order[CVY_MAX_DIMS] = {0};
+    int order[CVY_MAX_DIMS] = {};
     if (!order_dimensions(letters + group_major, md->ndims, axes, order))
         return COMPLAIN("the tag %s does not fit a tensor of %d dimensions", letters, md->ndims);
 

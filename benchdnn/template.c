@@ -10,7 +10,7 @@ static bool expand_figure(const char *token, const result_t *r, text_t *out)
     static const char units[] = "KMGT";
     double ms = *token == '0' ? r->time.mean : *token == '+' ? r->time.max : r->time.min;
     token += *token && strchr("-0+", *token);
-    const char *unit = *token && name_index("time", token) < 0 ? strchr(units, *token) : NULL;
+    const char *unit = *token && name_index("time", token) < 0 ? strchr(units, *token) : nullptr;
     const double figures[] = {
         ms,
         r->create_ms,
@@ -20,7 +20,7 @@ static bool expand_figure(const char *token, const result_t *r, text_t *out)
         giga_per_second(r->bytes, ms) * 1e9,
         roofline_share(r),
     };
-    int index = name_index("time|ctime|ops|iobytes|flops|bw|roofline", token + (unit != NULL));
+    int index = name_index("time|ctime|ops|iobytes|flops|bw|roofline", token + (unit != nullptr));
     if (index >= 0)
         text_add(out, "%g", figures[index] / (unit ? pow(1e3, (double)(unit - units + 1)) : 1));
     return index >= 0;
@@ -42,7 +42,7 @@ static bool expand_token(const char *token, const result_t *r, text_t *out)
 bool template_expand(const char *template, const result_t *result, text_t *out)
 {
     for (const char *c = template; *c; c++) {
-        const char *end = *c == '%' ? strchr(c + 1, '%') : NULL;
+        const char *end = *c == '%' ? strchr(c + 1, '%') : nullptr;
         if (!end) {
             text_add_char(out, *c);
             continue;
@@ -59,7 +59,7 @@ bool template_expand(const char *template, const result_t *result, text_t *out)
 bool template_check(const char *template)
 {
     static const case_t no_case;
-    text_t out = {0};
+    text_t out = {};
     result_t result = {.c = &no_case, .engine = "", .impl = "", .repro = ""};
     bool valid = template_expand(template, &result, &out);
     text_free(&out);

@@ -70,7 +70,7 @@ tensor_t tensor_create(cvy_dtype_t dtype, view_t view)
 void tensor_free(tensor_t *tensor)
 {
     free(tensor->numbers);
-    tensor->numbers = NULL;
+    tensor->numbers = nullptr;
 }
 
 /* Elements that are consecutive in the matrix and evenly spaced in memory. */

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     cvy_dtype_t dtype;
     view_t view;       /* only its dimensions count */
-    number_t *numbers; /* NULL: the tensor is absent */
+    number_t *numbers; /* null: the tensor is absent */
 } tensor_t;
 
 view_t view_of(const cvy_md_t *md, bool weights, int axes);

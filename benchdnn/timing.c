@@ -167,7 +167,7 @@ static cvy_status_t prepare_all(stopwatch_t *s, const candidate_t *candidate)
         cvy_md_t md = candidate_md(candidate, &s->job->layer, arg);
         if (md_equal(&md, &s->memory[arg].md))
             continue;
-        s->memory[arg] = (cvy_memory_t){0};
+        s->memory[arg] = (cvy_memory_t){};
         needs_packing |= md.layout == CVY_PACKED;
         if (md.dtype)
             TRY(prepare(s, arg, &md));

@@ -14,7 +14,7 @@
 
 #define FOREIGN_DTYPES "f64|f8_e5m2|f8_e4m3|f4_e2m1|f4_e3m0|e8m0|s4|u4|s16|u16|s64"
 
-/* The next `:`-separated field, or NULL after the last. */
+/* The next `:`-separated field, or null after the last. */
 static char *next_field(char **rest)
 {
     return strsep(rest, ":");
@@ -28,10 +28,10 @@ static bool expect_end(const char *rest)
 /* The next `+`-separated entry. The plus in 1e+3 separates nothing. */
 static char *next_entry(char **rest)
 {
-    char *entry = *rest, *plus = entry ? strchr(entry, '+') : NULL;
+    char *entry = *rest, *plus = entry ? strchr(entry, '+') : nullptr;
     while (plus && isdigit((unsigned char)plus[1]))
         plus = strchr(plus + 1, '+');
-    *rest = plus ? plus + 1 : NULL;
+    *rest = plus ? plus + 1 : nullptr;
     if (plus)
         *plus = '\0';
     return entry;
@@ -85,7 +85,7 @@ bool parse_strides(case_t *c, char *value)
         char *list = next_field(&value);
         if (!list)
             return COMPLAIN("give SRC:WEI:DST, each like 3200x1x160x16 or empty");
-        for (list = *list ? list : NULL; list; strides->count++) {
+        for (list = *list ? list : nullptr; list; strides->count++) {
             if (strides->count == CVY_MAX_DIMS)
                 return COMPLAIN("a tensor has at most %d strides", CVY_MAX_DIMS);
             if (!parse_integer(strsep(&list, "xX"), 0, INT64_MAX, &strides->values[strides->count]))

@@ -51,13 +51,13 @@ static size_t offset_of(const verifier_t *v, const cvy_md_t *md, int arg)
     return GUARD_BYTES + (md->alignment ? (size_t)md->alignment : usual);
 }
 
-/* `tensor` may be NULL, which leaves the elements poisoned too. */
+/* `tensor` may be null, which leaves the elements poisoned too. */
 static cvy_status_t upload(verifier_t *v, int arg, const cvy_md_t *md, const tensor_t *tensor)
 {
     cvy_memory_t memory = {.md = *md, .offset = offset_of(v, md, arg)};
     buffer_t *buffer = &v->device->for_verifying[arg];
     size_t bytes = image_bytes(&memory);
-    v->memory[arg] = (cvy_memory_t){0};
+    v->memory[arg] = (cvy_memory_t){};
     TRY(buffer_reserve(v->device, buffer, bytes));
     memory.handle = buffer->handle;
 
@@ -100,7 +100,7 @@ static cvy_status_t bind(verifier_t *v, const layer_t *layer, int arg, const cvy
     *needs_packing |= md->layout == CVY_PACKED;
     bool has_values =
         written ? arg == (int)layer->output && layer_sum_dtype(layer) : md->layout != CVY_PACKED;
-    return upload(v, arg, md, has_values ? tensor : NULL);
+    return upload(v, arg, md, has_values ? tensor : nullptr);
 }
 
 /* Runs the candidate, and leaves what it was given in `memory`. */
@@ -112,7 +112,7 @@ static cvy_status_t execute(verifier_t *v, const layer_t *layer, const candidate
         cvy_md_t md = candidate_md(candidate, layer, arg);
         if (md.dtype)
             TRY(bind(v, layer, arg, &md, &needs_packing));
-        memory[arg] = md.dtype ? v->memory[arg] : (cvy_memory_t){0};
+        memory[arg] = md.dtype ? v->memory[arg] : (cvy_memory_t){};
     }
     if (needs_packing)
         TRY(candidate_pack(candidate, v->device->stream, memory));
@@ -197,7 +197,7 @@ static cvy_status_t run_and_check(verifier_t *v, const candidate_t *candidate, t
 
 cvy_status_t verifier_check(verifier_t *verifier, candidate_t *candidate)
 {
-    text_t details = {0};
+    text_t details = {};
     if (verifier->reference_is_faulty)
         text_add(&details, "  ref left NaN among its sums; try --verify-with=cpu\n");
     cvy_status_t status = run_and_check(verifier, candidate, &details);
@@ -234,7 +234,7 @@ cvy_status_t verifier_create(verifier_t *verifier, device_t *device, const job_t
     if (job->c.gpu_ref) {
         cvy_memory_t memory[ARG_COUNT];
         TRY(execute(verifier, &job->bare_layer, &job->reference, memory));
-        cvy_status_t status = download(verifier, layer->output, &sums, NULL);
+        cvy_status_t status = download(verifier, layer->output, &sums, nullptr);
         verifier->reference_is_faulty = status == CVY_SUCCESS && holds_nan(&sums);
         if (status != CVY_SUCCESS) {
             tensor_free(&sums);

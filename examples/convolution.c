@@ -12,8 +12,8 @@ int main(int argc, char **argv)
     float edges[SIZE][SIZE];
 
     const int on_gpu = argc > 1 && strcmp(argv[1], "gpu") == 0;
-    cvy_engine_t *engine = NULL;
-    cvy_stream_t *stream = NULL;
+    cvy_engine_t *engine = nullptr;
+    cvy_stream_t *stream = nullptr;
 
     check(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = on_gpu ? CVY_GPU : CVY_CPU}));
     check(cvy_stream_create(&stream, engine));
@@ -27,8 +27,8 @@ int main(int argc, char **argv)
         .pad_end = {1, 1},
     };
     const cvy_attr_t attr = {.post_ops = &(cvy_post_op_t){.kind = CVY_RELU}, .post_op_count = 1};
-    cvy_pd_t *pd = NULL;
-    cvy_primitive_t *primitive = NULL;
+    cvy_pd_t *pd = nullptr;
+    cvy_primitive_t *primitive = nullptr;
 
     check(cvy_pd_create(&pd, engine, &conv, &attr));
     check(cvy_primitive_create(&primitive, pd));
@@ -36,7 +36,7 @@ int main(int argc, char **argv)
     const cvy_args_t args = {
         .src = new_memory(engine, stream, conv.src, image),
         .weights = pack_weights(engine, stream, cvy_pd_md(pd, CVY_ARG_WEIGHTS), sobel),
-        .dst = new_memory(engine, stream, conv.dst, NULL),
+        .dst = new_memory(engine, stream, conv.dst, nullptr),
     };
 
     check(cvy_primitive_execute(primitive, stream, &args));

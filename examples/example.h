@@ -15,7 +15,7 @@ static inline void check(cvy_status_t status)
     }
 }
 
-/* A buffer on the engine, filled from `host` unless that is NULL. */
+/* A buffer on the engine, filled from `host` unless that is null. */
 static inline cvy_memory_t new_memory(cvy_engine_t *engine, cvy_stream_t *stream, cvy_md_t md,
                                       const void *host)
 {
@@ -32,15 +32,15 @@ static inline cvy_memory_t pack_weights(cvy_engine_t *engine, cvy_stream_t *stre
                                         const void *host)
 {
     cvy_md_t plain = form;
-    cvy_pd_t *pd = NULL;
-    cvy_primitive_t *reorder = NULL;
+    cvy_pd_t *pd = nullptr;
+    cvy_primitive_t *reorder = nullptr;
 
     plain.layout = CVY_CHANNELS_FIRST;
 
     const cvy_args_t args = {.src = new_memory(engine, stream, plain, host),
-                             .dst = new_memory(engine, stream, form, NULL)};
+                             .dst = new_memory(engine, stream, form, nullptr)};
 
-    check(cvy_reorder_pd_create(&pd, engine, &plain, &form, NULL));
+    check(cvy_reorder_pd_create(&pd, engine, &plain, &form, nullptr));
     check(cvy_primitive_create(&reorder, pd));
     check(cvy_primitive_execute(reorder, stream, &args));
     cvy_primitive_destroy(reorder);

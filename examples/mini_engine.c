@@ -29,19 +29,18 @@ static void *drain(void *context)
 
     for (int64_t i = batch->next++; i < batch->count; i = batch->next++)
         batch->task(i, batch->context);
-    return NULL;
+    return nullptr;
 }
 
-static void parallel_for(void *pool, int64_t count, void (*task)(int64_t, void *), void *context)
+static void parallel_for(void *, int64_t count, void (*task)(int64_t, void *), void *context)
 {
     batch_t batch = {.task = task, .context = context, .count = count};
     pthread_t helper;
-    const int has_helper = pthread_create(&helper, NULL, drain, &batch) == 0;
+    const int has_helper = pthread_create(&helper, nullptr, drain, &batch) == 0;
 
-    (void)pool;
     drain(&batch);
     if (has_helper)
-        pthread_join(helper, NULL);
+        pthread_join(helper, nullptr);
 }
 
 /* ---- The host's arena, which each request starts afresh. ---- */
@@ -94,12 +93,12 @@ static void describe(layer_t *layer, int index, int64_t size)
 /* The first layer shifts the image to the right and the second back, so that the test is simple. */
 static void load(model_t *model)
 {
-    cvy_stream_t *stream = NULL;
+    cvy_stream_t *stream = nullptr;
 
     check(cvy_engine_create(&model->engine, &(cvy_engine_desc_t){.threads = THREADS}));
     check(cvy_stream_create(&stream, model->engine));
     for (int index = 0; index < 2; index++) {
-        int8_t weights[CHANNELS][CHANNELS][3][3] = {0};
+        int8_t weights[CHANNELS][CHANNELS][3][3] = {};
         layer_t layer;
         cvy_md_t form;
 
@@ -119,8 +118,8 @@ static cvy_memory_t run_block(const model_t *model, cvy_stream_t *stream, arena_
     cvy_args_t args = {.dst = x, .operands = &x, .pool.parallel_for = parallel_for};
 
     for (int index = 0; index < 2; index++) {
-        cvy_pd_t *pd = NULL;
-        cvy_primitive_t *primitive = NULL;
+        cvy_pd_t *pd = nullptr;
+        cvy_primitive_t *primitive = nullptr;
         layer_t layer;
 
         describe(&layer, index, x.md.dims[2]);
@@ -165,8 +164,8 @@ static int is_served_right(const model_t *model, cvy_stream_t *stream, arena_t a
 static void *serve(void *context)
 {
     model_t *model = context;
-    cvy_stream_t *stream = NULL;
-    void *bytes = NULL;
+    cvy_stream_t *stream = nullptr;
+    void *bytes = nullptr;
 
     check(cvy_stream_create(&stream, model->engine));
     check(cvy_buffer_create(&bytes, model->engine, ARENA_BYTES));
@@ -174,20 +173,20 @@ static void *serve(void *context)
         model->correct += is_served_right(model, stream, (arena_t){bytes, 0}, 1 + 5 * request);
     cvy_buffer_destroy(model->engine, bytes);
     cvy_stream_destroy(stream);
-    return NULL;
+    return nullptr;
 }
 
 int main(void)
 {
-    model_t model = {0};
+    model_t model = {};
     pthread_t servers[SERVERS];
     int started = 0;
 
     load(&model);
-    while (started < SERVERS && pthread_create(&servers[started], NULL, serve, &model) == 0)
+    while (started < SERVERS && pthread_create(&servers[started], nullptr, serve, &model) == 0)
         started++;
     while (started > 0)
-        pthread_join(servers[--started], NULL);
+        pthread_join(servers[--started], nullptr);
     printf("%d of %d requests are right\n", model.correct, REQUESTS);
     cvy_buffer_destroy(model.engine, model.weights[0].handle);
     cvy_buffer_destroy(model.engine, model.weights[1].handle);

@@ -35,18 +35,18 @@ int main(void)
         .src_zero_point = {.dtype = CVY_U8},
         .dst_zero_point = {.dtype = CVY_U8},
     };
-    cvy_engine_t *engine = NULL;
-    cvy_stream_t *stream = NULL;
+    cvy_engine_t *engine = nullptr;
+    cvy_stream_t *stream = nullptr;
     cvy_conv_desc_t conv = describe(0);
     cvy_md_t form;
 
-    check(cvy_engine_create(&engine, NULL));
+    check(cvy_engine_create(&engine, nullptr));
     check(cvy_stream_create(&stream, engine));
     check(cvy_conv_weights_md(&form, engine, &conv, &attr));
 
     const cvy_memory_t weights = pack_weights(engine, stream, form, w);
-    cvy_pd_t *pd = NULL;
-    cvy_primitive_t *primitive = NULL;
+    cvy_pd_t *pd = nullptr;
+    cvy_primitive_t *primitive = nullptr;
 
     conv = describe(LENGTH);
     conv.weights = form;

@@ -1,11 +1,9 @@
 # The extension module, on Python 3.11's stable ABI and with the library inside it.
-Python_add_library(convoy_python MODULE
+Python_add_library(convoy_python MODULE USE_SABI 3.11 WITH_SOABI
   src/descriptors.c src/dlpack.c src/engine.c src/module.c src/primitive.c)
-target_compile_definitions(convoy_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(convoy_python PRIVATE convoy_static)
 target_link_options(convoy_python PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(convoy_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so
-  C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY convoy)
+set_target_properties(convoy_python PROPERTIES OUTPUT_NAME _core C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY convoy)
 install(TARGETS convoy_python DESTINATION convoy COMPONENT python EXCLUDE_FROM_ALL)
 
 # With the sources beside the module, this folder of the build can go on PYTHONPATH.

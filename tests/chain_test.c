@@ -83,7 +83,7 @@ static cvy_status_t create_reorder(cvy_primitive_t **primitive, const chain_t *c
 {
     cvy_pd_t *pd;
 
-    TRY(cvy_reorder_pd_create(&pd, chain->on->engine, from, to, NULL));
+    TRY(cvy_reorder_pd_create(&pd, chain->on->engine, from, to, nullptr));
     return compile(primitive, pd);
 }
 
@@ -178,7 +178,7 @@ static void *create_chain(void *context)
 
     if (create_parts(chain) != CVY_SUCCESS)
         snprintf(chain->error, sizeof chain->error, "%s", cvy_last_error());
-    return NULL;
+    return nullptr;
 }
 
 static void destroy_chain(chain_t *chain)
@@ -337,14 +337,14 @@ START_TEST(each_launch_reads_what_the_one_before_wrote)
     static chain_t chains[EXTENTS * VARIANTS];
     pthread_t threads[EXTENTS * VARIANTS];
     device_t cpu; /* with all its threads, unlike `host` */
-    uint16_t *expected = NULL;
+    uint16_t *expected = nullptr;
 
     for (int i = 0; i < count; i++) {
         chains[i] = (chain_t){&device, extents[i / VARIANTS], .variant = i % VARIANTS};
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, create_chain, &chains[i]), 0);
+        ck_assert_int_eq(pthread_create(&threads[i], nullptr, create_chain, &chains[i]), 0);
     }
     for (int i = 0; i < count; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     ASSERT_OK(cvy_engine_create(&cpu.engine, &(cvy_engine_desc_t){.kind = CVY_CPU}));
     ASSERT_OK(cvy_stream_create(&cpu.stream, cpu.engine));
     for (int i = 0; i < count; i++) {

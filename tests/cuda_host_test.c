@@ -33,7 +33,7 @@ static bool load_cuda(void)
     if (cvy_engine_info(device.engine)->runtime != CVY_RUNTIME_CUDA)
         return false;
     ASSERT_OK(cvy_driver_api_load(&cuda, CVY_DIALECT_CUDA));
-    ASSERT_OK(cvy_library_load((const char *const[]){"libcuda.so.1", NULL}, symbols,
+    ASSERT_OK(cvy_library_load((const char *const[]){"libcuda.so.1", nullptr}, symbols,
                                COUNT_OF(symbols), &more));
     return true;
 }
@@ -41,8 +41,8 @@ static bool load_cuda(void)
 /* Makes the primary context current, and creates a stream in it. */
 static void *open_hosts_stream(void)
 {
-    struct CUctx_st *context = NULL;
-    void *stream = NULL;
+    struct CUctx_st *context = nullptr;
+    void *stream = nullptr;
 
     ASSERT_OK(cvy_cuda_engine_context(device.engine, &context));
     CUDA(context_push, context);
@@ -53,7 +53,7 @@ static void *open_hosts_stream(void)
 static void close_hosts_stream(void *stream)
 {
     CUDA(stream_destroy, stream);
-    CUDA(context_pop, &(void *){NULL});
+    CUDA(context_pop, &(void *){nullptr});
 }
 
 static layer_t half_layer(int64_t batch, int64_t size)
@@ -66,7 +66,7 @@ static layer_t half_layer(int64_t batch, int64_t size)
 
 static void replay(void *graph, void *stream)
 {
-    void *executable = NULL;
+    void *executable = nullptr;
 
     CUDA(replay_create, &executable, graph, 0);
     CUDA(replay_launch, executable, stream);
@@ -78,8 +78,8 @@ static void replay(void *graph, void *stream)
 static void turn_cache_over(cvy_engine_t *engine)
 {
     for (int i = 0; i <= CVY_MAX_IDLE_KERNELS; i++) {
-        cvy_gpu_kernel_t *kernel = NULL;
-        cvy_text_t source = {0};
+        cvy_gpu_kernel_t *kernel = nullptr;
+        cvy_text_t source = {};
 
         cvy_text_append(&source, "extern \"C\" __global__ void k(int *p) { *p = %d; }", i);
         ASSERT_OK(cvy_gpu_compile(engine, &source, "k", 0, &kernel));
@@ -92,8 +92,8 @@ START_TEST(a_graph_outlives_its_primitives_their_cache_and_their_engine)
     /* One launch; many, with the stream's scratchpad; and many, with the caller's. */
     layer_t layers[LAYERS] = {half_layer(2, 9), nested_layer(), nested_layer()};
     prepared_t runs[LAYERS];
-    void *graphs[LAYERS] = {0};
-    device_t guest = {0};
+    void *graphs[LAYERS] = {};
+    device_t guest = {};
 
     if (!load_cuda())
         return;
@@ -104,8 +104,8 @@ START_TEST(a_graph_outlives_its_primitives_their_cache_and_their_engine)
     ASSERT_OK(cvy_engine_create(&guest.engine, &device_desc));
     ASSERT_OK(cvy_cuda_stream_create(&guest.stream, guest.engine, stream));
     for (int i = 0; i < LAYERS; i++) {
-        cvy_primitive_t *primitive = NULL;
-        cvy_pd_t *pd = NULL;
+        cvy_primitive_t *primitive = nullptr;
+        cvy_pd_t *pd = nullptr;
 
         prepare(&runs[i], layers[i]); /* for its buffers, which lie in the same context */
         ASSERT_OK(create_pd(&pd, &guest, &runs[i].layer));
@@ -136,7 +136,7 @@ START_TEST(a_graph_outlives_its_primitives_their_cache_and_their_engine)
 typedef enum { OPEN, CREATE, UPLOAD, EXECUTE, TIME, READ, DISCARD, CLOSE, STEPS } step_t;
 
 typedef struct {
-    struct CUctx_st *context; /* NULL for the primary one */
+    struct CUctx_st *context; /* null for the primary one */
     device_t on;
     prepared_t run;
     step_t step;
@@ -167,7 +167,7 @@ static cvy_status_t take_step(life_t *life)
         return cvy_primitive_create(&run->primitive, run->pd);
     case UPLOAD: return upload_layer(&run->buffers, on, &run->layer, run->pd);
     case EXECUTE: return execute_once(life);
-    case TIME: return cvy_stream_time(on->stream, execute_once, life, 1, &(double){0});
+    case TIME: return cvy_stream_time(on->stream, execute_once, life, 1, &(double){});
     case READ: return check_result(on, run, &run->buffers);
     case DISCARD: discard_buffers(on, &run->buffers); return CVY_SUCCESS;
     default:
@@ -183,18 +183,18 @@ static cvy_status_t take_step(life_t *life)
 static void *take_step_on_thread(void *context)
 {
     life_t *life = context;
-    void *current = NULL;
+    void *current = nullptr;
 
     if (take_step(life) != CVY_SUCCESS)
         life->error = strdup(cvy_last_error());
     else if (more.context_current(&current) != 0 || current)
         life->error = strdup("a context was left current");
-    return NULL;
+    return nullptr;
 }
 
 START_TEST(no_call_breaks_another_threads_capture)
 {
-    life_t life = {0};
+    life_t life = {};
     unsigned broken = 0;
     prepared_t run;
 
@@ -202,18 +202,18 @@ START_TEST(no_call_breaks_another_threads_capture)
         return;
 
     void *stream = open_hosts_stream();
-    cvy_stream_t *wrapped = NULL;
+    cvy_stream_t *wrapped = nullptr;
 
     prepare(&run, half_layer(2, 9));
     ASSERT_OK(cvy_cuda_stream_create(&wrapped, device.engine, stream));
     for (; life.step < STEPS; life.step++) {
-        void *graph = NULL;
+        void *graph = nullptr;
         pthread_t thread;
 
         CUDA(capture_begin, stream, CAPTURE_GLOBAL);
         ASSERT_OK(cvy_primitive_execute(run.primitive, wrapped, &run.buffers.args));
-        ck_assert_int_eq(pthread_create(&thread, NULL, take_step_on_thread, &life), 0);
-        pthread_join(thread, NULL);
+        ck_assert_int_eq(pthread_create(&thread, nullptr, take_step_on_thread, &life), 0);
+        pthread_join(thread, nullptr);
         if (cuda.capture_end(stream, &graph) == 0)
             replay(graph, stream);
         else
@@ -229,15 +229,15 @@ START_TEST(no_call_breaks_another_threads_capture)
 
 START_TEST(engines_in_two_contexts_leave_the_current_one_alone)
 {
-    life_t lives[2] = {0};
-    void *hosts = NULL;
+    life_t lives[2] = {};
+    void *hosts = nullptr;
 
     if (!load_cuda())
         return;
     ck_assert_int_eq(more.context_create(&hosts, 0, 0), 0); /* which makes it current */
     lives[1].context = hosts;
     for (int i = 0; i < 2 * STEPS; i++) {
-        void *current = NULL;
+        void *current = nullptr;
 
         lives[i % 2].step = (step_t)(i / 2);
         ASSERT_OK(take_step(&lives[i % 2]));
@@ -247,15 +247,14 @@ START_TEST(engines_in_two_contexts_leave_the_current_one_alone)
     ck_assert_int_eq(more.context_destroy(hosts), 0);
 }
 
-static void pause_stream(void *context)
+static void pause_stream(void *)
 {
-    (void)context;
     usleep(200000);
 }
 
 START_TEST(a_kernel_may_be_unloaded_with_its_launches_still_queued)
 {
-    life_t life = {0};
+    life_t life = {};
     prepared_t run;
 
     if (!load_cuda())
@@ -269,7 +268,7 @@ START_TEST(a_kernel_may_be_unloaded_with_its_launches_still_queued)
     life.step = CREATE;
     ASSERT_OK(take_step(&life));
     life.run.buffers = run.buffers;
-    ck_assert_int_eq(more.enqueue_function(stream, pause_stream, NULL), 0);
+    ck_assert_int_eq(more.enqueue_function(stream, pause_stream, nullptr), 0);
     life.step = EXECUTE;
     ASSERT_OK(take_step(&life));
     life.step = CLOSE;

@@ -8,7 +8,7 @@
         cvy_conv_desc_t *conv = &layer.conv;                                                       \
         cvy_attr_t *attr = &layer.attr;                                                            \
         cvy_post_op_t *op = layer.post_ops;                                                        \
-        cvy_pd_t *pd = NULL;                                                                       \
+        cvy_pd_t *pd = nullptr;                                                                    \
         (void)conv, (void)attr, (void)op, (void)(change);                                          \
         ASSERT_FAILS(create_pd(&pd, &device, &layer), status, words);                              \
         ck_assert_ptr_null(pd);                                                                    \
@@ -120,13 +120,14 @@ START_TEST(bad_post_ops_are_refused)
 
 START_TEST(null_pointers_are_refused)
 {
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
-    ASSERT_FAILS(cvy_pd_create(&pd, device.engine, NULL, NULL), CVY_INVALID_ARGUMENT,
+    ASSERT_FAILS(cvy_pd_create(&pd, device.engine, nullptr, nullptr), CVY_INVALID_ARGUMENT,
                  "conv is NULL");
-    ASSERT_FAILS(cvy_pd_create(&pd, NULL, NULL, NULL), CVY_INVALID_ARGUMENT, "engine is NULL");
-    ASSERT_FAILS(cvy_primitive_create(NULL, pd), CVY_INVALID_ARGUMENT, "primitive is NULL");
-    ASSERT_FAILS(cvy_stream_wait(NULL), CVY_INVALID_ARGUMENT, "stream is NULL");
+    ASSERT_FAILS(cvy_pd_create(&pd, nullptr, nullptr, nullptr), CVY_INVALID_ARGUMENT,
+                 "engine is NULL");
+    ASSERT_FAILS(cvy_primitive_create(nullptr, pd), CVY_INVALID_ARGUMENT, "primitive is NULL");
+    ASSERT_FAILS(cvy_stream_wait(nullptr), CVY_INVALID_ARGUMENT, "stream is NULL");
 }
 
 START_TEST(a_size_spans_the_first_to_the_last_element)

@@ -11,7 +11,7 @@
 
 enum { CHANNELS = 64, SIZE = 32, ELEMENTS = CHANNELS * SIZE * SIZE };
 
-#define CALL(name, ...) ((__typeof__(&(name)))dlsym(library, #name))(__VA_ARGS__)
+#define CALL(name, ...) ((typeof(&(name)))dlsym(library, #name))(__VA_ARGS__)
 #define MUST(name, ...) expect(CALL(name, __VA_ARGS__) == CVY_SUCCESS, #name)
 
 static void expect(int holds, const char *what)
@@ -27,7 +27,7 @@ static void load_convolve_and_unload(cvy_engine_desc_t desc)
     static float ones[ELEMENTS];
     void *library = dlopen(LIBRARY, RTLD_NOW);
 
-    expect(library != NULL, "dlopen");
+    expect(library != nullptr, "dlopen");
 
     const cvy_md_t image =
         CALL(cvy_md, CVY_F32, CVY_CHANNELS_LAST, CVY_DIMS(1, CHANNELS, SIZE, SIZE));
@@ -36,10 +36,10 @@ static void load_convolve_and_unload(cvy_engine_desc_t desc)
         .weights = CALL(cvy_md, CVY_F32, CVY_CHANNELS_LAST, CVY_DIMS(CHANNELS, CHANNELS, 1, 1)),
         .dst = image};
     cvy_args_t args = {.src.md = image, .weights.md = conv.weights, .dst.md = image};
-    cvy_engine_t *engine = NULL;
-    cvy_stream_t *stream = NULL;
-    cvy_pd_t *pd = NULL;
-    cvy_primitive_t *primitive = NULL;
+    cvy_engine_t *engine = nullptr;
+    cvy_stream_t *stream = nullptr;
+    cvy_pd_t *pd = nullptr;
+    cvy_primitive_t *primitive = nullptr;
     float last = 0;
 
     for (int i = 0; i < ELEMENTS; i++)
@@ -50,7 +50,7 @@ static void load_convolve_and_unload(cvy_engine_desc_t desc)
     MUST(cvy_buffer_create, &args.dst.handle, engine, sizeof ones);
     MUST(cvy_buffer_write, stream, args.src.handle, 0, ones, sizeof ones);
     args.weights.handle = args.src.handle;
-    MUST(cvy_pd_create, &pd, engine, &conv, NULL);
+    MUST(cvy_pd_create, &pd, engine, &conv, nullptr);
     MUST(cvy_primitive_create, &primitive, pd);
     MUST(cvy_primitive_execute, primitive, stream, &args);
     MUST(cvy_buffer_read, stream, args.dst.handle, sizeof ones - sizeof last, &last, sizeof last);
@@ -72,9 +72,8 @@ static void use_twice(void)
     }
 }
 
-static void do_nothing(void *context)
+static void do_nothing(void *)
 {
-    (void)context;
 }
 
 /* The child inherits OpenMP's record of threads that it does not have. */
@@ -83,9 +82,9 @@ static void use_in_the_child_of_an_openmp_host(void)
     void *openmp = dlopen("libgomp.so.1", RTLD_NOW);
     int status = -1;
 
-    expect(openmp != NULL, "loading OpenMP");
+    expect(openmp != nullptr, "loading OpenMP");
     ((void (*)(void (*)(void *), void *, unsigned, unsigned))dlsym(openmp, "GOMP_parallel"))(
-        do_nothing, NULL, 2, 0);
+        do_nothing, nullptr, 2, 0);
 
     const pid_t child = fork();
 

@@ -11,11 +11,11 @@
 /* On the CPU from the engine on. A GPU's engine stays, with the kernels that it has compiled. */
 static cvy_status_t run_from_nothing(const layer_t *layer, result_t *result)
 {
-    device_t on = {.engine = on_cpu() ? NULL : device.engine};
-    cvy_pd_t *pd = NULL;
+    device_t on = {.engine = on_cpu() ? nullptr : device.engine};
+    cvy_pd_t *pd = nullptr;
     cvy_status_t status = on_cpu() ? cvy_engine_create(&on.engine, &device_desc) : CVY_SUCCESS;
 
-    *result = (result_t){0};
+    *result = (result_t){};
     if (status == CVY_SUCCESS)
         status = cvy_stream_create(&on.stream, on.engine);
     if (status == CVY_SUCCESS)
@@ -43,7 +43,7 @@ START_TEST(each_allocation_may_fail_without_a_leak)
         ledger.calls = 0;
         count_allocations(&ledger);
         status = run_from_nothing(&layer, &found);
-        ASSERT_OK(cvy_set_allocator(NULL));
+        ASSERT_OK(cvy_set_allocator(nullptr));
         ck_assert_int_eq(status,
                          ledger.calls < ledger.failing_call ? CVY_SUCCESS : CVY_OUT_OF_MEMORY);
         ck_assert_int_eq(ledger.live, 0);
@@ -60,7 +60,7 @@ START_TEST(execution_allocates_nothing_once_it_has_a_scratchpad)
 {
     for (int users = 0; users < 2; users++) {
         layer_t layer = nested_layer();
-        ledger_t ledger = {0};
+        ledger_t ledger = {};
         prepared_t run;
 
         layer.attr.user_scratchpad = users;
@@ -73,19 +73,19 @@ START_TEST(execution_allocates_nothing_once_it_has_a_scratchpad)
             ASSERT_OK(cvy_stream_reserve_scratchpad(device.stream, cvy_md_size(&scratchpad)));
         count_allocations(&ledger);
         ASSERT_OK(execute(&run, &run.buffers.args));
-        ASSERT_OK(cvy_set_allocator(NULL));
+        ASSERT_OK(cvy_set_allocator(nullptr));
         ck_assert_int_eq(ledger.calls, 0);
         ASSERT_OK(check_result(&device, &run, &run.buffers));
         release_prepared(&run);
     }
 }
 
-/* Returns NULL on success. */
+/* Returns null on success. */
 static void *execute_on_own_stream(void *context)
 {
     const prepared_t *run = context;
     device_t on = {.engine = device.engine};
-    buffers_t buffers = {0};
+    buffers_t buffers = {};
     cvy_status_t status = cvy_stream_create(&on.stream, on.engine);
 
     if (status == CVY_SUCCESS)
@@ -96,22 +96,22 @@ static void *execute_on_own_stream(void *context)
         status = check_result(&on, run, &buffers);
     discard_buffers(&on, &buffers);
     cvy_stream_destroy(on.stream);
-    return status == CVY_SUCCESS ? NULL : strdup(cvy_last_error());
+    return status == CVY_SUCCESS ? nullptr : strdup(cvy_last_error());
 }
 
 START_TEST(eight_threads_execute_one_primitive)
 {
     pthread_t threads[8];
-    void *errors[COUNT_OF(threads)] = {0};
+    void *errors[COUNT_OF(threads)] = {};
     prepared_t run;
 
     prepare(&run, nested_layer());
     for (int i = 0; i < COUNT_OF(threads); i++)
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, execute_on_own_stream, &run), 0);
+        ck_assert_int_eq(pthread_create(&threads[i], nullptr, execute_on_own_stream, &run), 0);
     for (int i = 0; i < COUNT_OF(threads); i++)
         pthread_join(threads[i], &errors[i]);
     for (int i = 0; i < COUNT_OF(threads); i++)
-        ck_assert_pstr_eq(errors[i], NULL);
+        ck_assert_pstr_eq(errors[i], nullptr);
     release_prepared(&run);
 }
 
@@ -119,7 +119,7 @@ START_TEST(objects_outlive_those_that_made_them)
 {
     prepared_t run = {.layer = square_layer(1, 16, 16, 4, 3)};
     const device_t shared = device;
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     ASSERT_OK(cvy_engine_create(&device.engine, &device_desc));
     ASSERT_OK(cvy_stream_create(&device.stream, device.engine));
@@ -129,7 +129,7 @@ START_TEST(objects_outlive_those_that_made_them)
     cvy_pd_destroy(run.pd);
     ASSERT_OK(execute(&run, &run.buffers.args));
     cvy_primitive_destroy(run.primitive); /* with its work perhaps still queued */
-    run.primitive = NULL;
+    run.primitive = nullptr;
     run.pd = pd;
     ASSERT_OK(check_result(&device, &run, &run.buffers));
     cvy_stream_destroy(device.stream);
@@ -140,8 +140,8 @@ START_TEST(objects_outlive_those_that_made_them)
 START_TEST(the_threads_floating_point_mode_is_left_alone)
 {
     layer_t layer = square_layer(1, 16, 16, 4, 3);
-    femode_t before = {0};
-    femode_t after = {0};
+    femode_t before = {};
+    femode_t after = {};
     prepared_t run;
 
     ck_assert_int_eq(fesetround(FE_UPWARD), 0);
@@ -171,8 +171,8 @@ START_TEST(the_cpu_keeps_nothing_of_100000_shapes)
     count_allocations(&ledger);
     for (int i = 0; on_cpu() && i < 100000 && status == CVY_SUCCESS; i++) {
         const layer_t layer = square_layer(1, 1 + i % 40, 1 + i / 40 % 50, 1 + i / 2000, 3);
-        cvy_primitive_t *primitive = NULL;
-        cvy_pd_t *pd = NULL;
+        cvy_primitive_t *primitive = nullptr;
+        cvy_pd_t *pd = nullptr;
 
         status = create_pd(&pd, &device, &layer);
         if (status == CVY_SUCCESS)
@@ -180,7 +180,7 @@ START_TEST(the_cpu_keeps_nothing_of_100000_shapes)
         cvy_primitive_destroy(primitive);
         cvy_pd_destroy(pd);
     }
-    ASSERT_OK(cvy_set_allocator(NULL));
+    ASSERT_OK(cvy_set_allocator(nullptr));
     ASSERT_OK(status);
     ck_assert_int_eq(ledger.live, 0);
 }

@@ -31,10 +31,10 @@ START_TEST(wrong_arguments_are_named)
     layer.attr.src_zero_point.dtype = CVY_U8;
     prepare(&run, layer);
 
-    REFUSED(args.src = (cvy_memory_t){0}, "src is missing");
-    REFUSED(args.weights_scale = (cvy_memory_t){0}, "weights_scale is missing");
-    REFUSED(args.src_zero_point.handle = NULL, "src_zero_point is missing");
-    REFUSED(args.operands = NULL, "operands[0] is missing");
+    REFUSED(args.src = (cvy_memory_t){}, "src is missing");
+    REFUSED(args.weights_scale = (cvy_memory_t){}, "weights_scale is missing");
+    REFUSED(args.src_zero_point.handle = nullptr, "src_zero_point is missing");
+    REFUSED(args.operands = nullptr, "operands[0] is missing");
     REFUSED(args.operands = &args.src, "operands[0].md.dtype is u8, expected f32");
     REFUSED(args.weights_scale.md.dims[0] = 1, "weights_scale.md.dims[0] is 1, expected 16");
     REFUSED(args.dst.md.dtype = CVY_S32, "dst.md.dtype is s32, expected f32");
@@ -62,7 +62,7 @@ START_TEST(the_users_scratchpad_must_be_there_and_large_enough)
     layer.conv.weights.layout = CVY_CHANNELS_FIRST;
     layer.attr.user_scratchpad = 1;
     prepare(&run, layer);
-    REFUSED(args.scratchpad.handle = NULL, "scratchpad is missing");
+    REFUSED(args.scratchpad.handle = nullptr, "scratchpad is missing");
     REFUSED(args.scratchpad.md.dims[0]--, "expected at least");
     REFUSED(args.src.handle = args.scratchpad.handle, "src overlaps scratchpad");
     release_prepared(&run);
@@ -78,7 +78,7 @@ START_TEST(dst_may_be_an_operand_but_not_part_of_one)
     REFUSED(args.dst.offset += 64, "dst overlaps operands[0]");
     ASSERT_OK(execute(&run, &run.buffers.args));
     ASSERT_OK(check_result(&device, &run, &run.buffers));
-    run.buffers.args.dst.handle = NULL;
+    run.buffers.args.dst.handle = nullptr;
     release_prepared(&run);
 }
 
@@ -137,7 +137,7 @@ START_TEST(overlap_agrees_with_marking_every_byte)
 
     for (int i = 0; i < 20000; i++) {
         const int64_t distance = between(&random, -60, 60);
-        uint8_t bytes[2048] = {0};
+        uint8_t bytes[2048] = {};
         cvy_md_t md[2];
 
         for (int t = 0; t < 2; t++) {
@@ -189,7 +189,7 @@ START_TEST(an_empty_batch_has_gradients_of_zero)
 {
     static const double zeros[4 * 3 * 3 * 3];
     layer_t layer = square_layer(0, 3, 4, 1 << 20, 3); /* too many pixels to walk through */
-    result_t found = {0};
+    result_t found = {};
     prepared_t run;
 
     layer.conv.prop = CVY_BACKWARD_WEIGHTS;

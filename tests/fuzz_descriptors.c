@@ -115,14 +115,14 @@ static int provide(cvy_memory_t *memory, cvy_md_t md, size_t limit)
     memory->md = md;
     if (bytes > limit || (bytes > 0 && elements(&md) > (double)limit))
         return 0;
-    memory->handle = bytes > 0 ? calloc(1, bytes) : NULL;
+    memory->handle = bytes > 0 ? calloc(1, bytes) : nullptr;
     return 1;
 }
 
 /* Only creates the primitive if there is no stream. */
 static void run(cvy_pd_t *pd, cvy_stream_t *stream, const cvy_attr_t *attr)
 {
-    cvy_memory_t operands[POST_OPS] = {0};
+    cvy_memory_t operands[POST_OPS] = {};
     cvy_args_t args = {.operands = operands};
     cvy_memory_t *const fields[] = {&args.src,
                                     &args.weights,
@@ -135,7 +135,7 @@ static void run(cvy_pd_t *pd, cvy_stream_t *stream, const cvy_attr_t *attr)
                                     &args.weights_zero_point,
                                     &args.dst_zero_point,
                                     &args.scratchpad};
-    cvy_primitive_t *primitive = NULL;
+    cvy_primitive_t *primitive = nullptr;
     int is_small = 1;
 
     for (cvy_arg_t arg = CVY_ARG_SRC; arg <= CVY_ARG_SCRATCHPAD; arg++)
@@ -164,9 +164,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static cvy_engine_t *cpu, *gpu;
     static cvy_stream_t *cpu_stream;
     input_t input = {data, size};
-    request_t request = {0};
-    cvy_pd_iterator_t *iterator = NULL;
-    cvy_pd_t *pd = NULL;
+    request_t request = {};
+    cvy_pd_iterator_t *iterator = nullptr;
+    cvy_pd_t *pd = nullptr;
     cvy_md_t form;
 
     if (!cpu && (cvy_engine_create(&cpu, &(cvy_engine_desc_t){.threads = 2}) ||
@@ -175,7 +175,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
 
     cvy_engine_t *engine = next(&input, 2) ? gpu : cpu;
-    cvy_stream_t *stream = engine == cpu ? cpu_stream : NULL;
+    cvy_stream_t *stream = engine == cpu ? cpu_stream : nullptr;
 
     describe(&input, &request);
 

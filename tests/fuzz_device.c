@@ -2,24 +2,21 @@
  * compiler takes any source, and which runs nothing. */
 #include "gpu/runtime/runtime.h"
 
-static cvy_status_t build(const cvy_gpu_device_t *device, const cvy_gpu_entry_t *entry,
-                          const char *source, void **program, cvy_gpu_binary_t *binary)
+static cvy_status_t build(const cvy_gpu_device_t *device, const cvy_gpu_entry_t *, const char *,
+                          void **program, cvy_gpu_binary_t *)
 {
-    (void)entry, (void)source, (void)binary;
     *program = (void *)device;
     return CVY_SUCCESS;
 }
 
-static void unload(const cvy_gpu_device_t *device, void *program)
+static void unload(const cvy_gpu_device_t *, void *)
 {
-    (void)device, (void)program;
 }
 
-cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_desc_t *desc)
+cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_desc_t *)
 {
     static const cvy_gpu_runtime_t runtime = {.build = build, .unload = unload};
 
-    (void)desc;
     device->runtime = &runtime;
     device->kind = CVY_RUNTIME_CUDA;
     device->traits = (cvy_gpu_traits_t){.dialect = CVY_DIALECT_CUDA,

@@ -37,14 +37,13 @@ static layer_t golden_layer(const golden_t *golden)
     return layer;
 }
 
-static cvy_status_t judge_golden(const layer_t *layer, const cvy_pd_t *pd, const result_t *found,
+static cvy_status_t judge_golden(const layer_t *layer, const cvy_pd_t *, const result_t *found,
                                  const void *context)
 {
     const golden_t *golden = context;
     const cvy_md_t *dst = &layer->conv.dst;
     double *expected = new_values(dst);
 
-    (void)pd;
     for (int64_t i = 0; i < cvy_md_elements(dst); i++)
         expected[i] = golden->dst[memory_index(dst, i)];
 

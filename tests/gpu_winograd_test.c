@@ -18,14 +18,12 @@ static void fill_uniformly(double *values, const cvy_md_t *md, random_t *random)
         values[i] = (double)between(random, -(1 << 23), 1 << 23) / (1 << 23);
 }
 
-static cvy_status_t judge_norm(const layer_t *layer, const cvy_pd_t *pd, const result_t *found,
+static cvy_status_t judge_norm(const layer_t *, const cvy_pd_t *, const result_t *found,
                                const void *context)
 {
     const double *expected = ((const result_t *)context)->values[0];
     double error = 0, norm = 0;
 
-    (void)layer;
-    (void)pd;
     for (int64_t i = cvy_md_elements(&found->md[0]) - 1; i >= 0; i--) {
         error = hypot(error, found->values[0][i] - expected[i]);
         norm = hypot(norm, expected[i]);
@@ -56,7 +54,7 @@ START_TEST(both_tiles_err_by_less_than_1e_5_of_the_norm_at_4096_channels)
 /* Whether CVY_AUTO takes Winograd; `weights` becomes what it reads. */
 static bool auto_takes_winograd(layer_t layer, cvy_md_t *weights)
 {
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     layer.conv.algorithm = CVY_AUTO;
     ASSERT_OK(create_pd(&pd, &device, &layer));

@@ -10,11 +10,11 @@ typedef struct {
 static walk_t walk(const layer_t *layer)
 {
     const cvy_attr_t attr = attr_of(layer);
-    cvy_pd_iterator_t *iterator = NULL;
-    cvy_pd_t *pd = NULL;
-    const char *name = NULL;
-    const char *reason = NULL;
-    walk_t seen = {0};
+    cvy_pd_iterator_t *iterator = nullptr;
+    cvy_pd_t *pd = nullptr;
+    const char *name = nullptr;
+    const char *reason = nullptr;
+    walk_t seen = {};
 
     ASSERT_OK(cvy_pd_iterator_create(&iterator, device.engine, &layer->conv, &attr));
     for (; cvy_pd_iterator_next(iterator, &pd) == CVY_SUCCESS; seen.accepted++) {
@@ -60,7 +60,7 @@ START_TEST(candidates_add_configurations_and_no_refusals)
 START_TEST(with_no_implementation_the_message_has_the_reasons)
 {
     layer_t layer = square_layer(1, 8, 8, 8, 1);
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     layer.conv.algorithm = CVY_WINOGRAD;
     ASSERT_FAILS(create_pd(&pd, &device, &layer), CVY_UNIMPLEMENTED, "ref: not Winograd");
@@ -69,7 +69,7 @@ START_TEST(with_no_implementation_the_message_has_the_reasons)
 START_TEST(any_activations_become_channels_last)
 {
     layer_t layer = square_layer(2, 3, 4, 5, 1);
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     layer.conv.src.layout = layer.conv.dst.layout = CVY_ANY;
     ASSERT_OK(create_pd(&pd, &device, &layer));
@@ -90,8 +90,8 @@ static void append_line(void *context, const char *line)
 /* What running the layer's first implementation reports. */
 static cvy_text_t log_of(layer_t *layer, unsigned flags)
 {
-    cvy_text_t log = {0};
-    cvy_pd_t *pd = NULL;
+    cvy_text_t log = {};
+    cvy_pd_t *pd = nullptr;
     result_t result;
 
     ASSERT_OK(fill_layer(layer, 1));
@@ -101,7 +101,7 @@ static cvy_text_t log_of(layer_t *layer, unsigned flags)
     ASSERT_OK(create_pd(&pd, &device, layer));
     ASSERT_OK(run_layer(&result, &device, layer, pd));
     cvy_set_verbose(0);
-    cvy_set_log(NULL, NULL);
+    cvy_set_log(nullptr, nullptr);
     release_result(&result);
     release_layer(layer);
     cvy_pd_destroy(pd);

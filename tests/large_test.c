@@ -150,10 +150,10 @@ static void verify(const pair_t *pair, cvy_pd_t *pd)
     const int samples = prop == CVY_BACKWARD_WEIGHTS ? 0 : SAMPLES;
     buffers_t buffers = {.args = {.src = pair->src, .dst = pair->dst}};
     result_t found = {.md = {pair->expected.md[0]}};
-    cvy_primitive_t *primitive = NULL;
+    cvy_primitive_t *primitive = nullptr;
     cvy_memory_t small;
 
-    ASSERT_OK(upload(&host, &small, &pair->small.conv.src, NULL));
+    ASSERT_OK(upload(&host, &small, &pair->small.conv.src, nullptr));
     for (int i = 0; i < samples; i++) /* poison, in place of the last implementation's result */
         exchange(pair, written, &small, sampled_period(pair, i), false);
     ASSERT_OK(upload_the_rest(&buffers, &device, &pair->large, pd));
@@ -171,7 +171,7 @@ static void verify(const pair_t *pair, cvy_pd_t *pd)
                       "%s, sample %d: %s", cvy_pd_name(pd), i, cvy_last_error());
         free(found.values[0]);
     }
-    buffers.args.src.handle = buffers.args.dst.handle = NULL;
+    buffers.args.src.handle = buffers.args.dst.handle = nullptr;
     discard_buffers(&device, &buffers);
     discard(&host, &small);
     cvy_primitive_destroy(primitive);
@@ -182,15 +182,15 @@ static void verify(const pair_t *pair, cvy_pd_t *pd)
 static void verify_implementations(const pair_t *pair)
 {
     const cvy_attr_t attr = attr_of(&pair->large);
-    cvy_pd_iterator_t *iterator = NULL;
-    cvy_pd_t *pd = NULL;
+    cvy_pd_iterator_t *iterator = nullptr;
+    cvy_pd_t *pd = nullptr;
 
     ASSERT_OK(cvy_pd_iterator_create(&iterator, device.engine, &pair->large.conv, &attr));
     ASSERT_OK(cvy_pd_iterator_next(iterator, &pd));
     do {
         verify(pair, pd);
         cvy_pd_destroy(pd);
-        pd = NULL;
+        pd = nullptr;
     } while (!on_cpu() && cvy_pd_iterator_next(iterator, &pd) == CVY_SUCCESS &&
              strcmp(cvy_pd_name(pd), "ref") != 0);
     cvy_pd_destroy(pd);

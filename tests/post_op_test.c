@@ -5,11 +5,9 @@
 
 enum { CHANNELS = 3 };
 
-static cvy_status_t judge_values(const layer_t *layer, const cvy_pd_t *pd, const result_t *found,
+static cvy_status_t judge_values(const layer_t *, const cvy_pd_t *, const result_t *found,
                                  const void *context)
 {
-    (void)layer;
-    (void)pd;
     return compare(&found->md[0], found->values[0], context, 1e-30, 1e-5);
 }
 

@@ -73,14 +73,12 @@ typedef struct {
     double *product;       /* NaN until the first implementation has set it */
 } identity_t;
 
-static cvy_status_t judge_product(const layer_t *layer, const cvy_pd_t *pd, const result_t *found,
+static cvy_status_t judge_product(const layer_t *, const cvy_pd_t *, const result_t *found,
                                   const void *context)
 {
     const identity_t *identity = context;
     double product = 0;
 
-    (void)layer;
-    (void)pd;
     for (int64_t i = cvy_md_elements(&found->md[0]) - 1; i >= 0; i--)
         product += found->values[0][i] * identity->partner[i];
     if (isnan(*identity->product))
@@ -109,7 +107,7 @@ static cvy_status_t adjoint(const device_t *on, uint64_t seed)
         layer_t pass = layer;
 
         pass.conv.prop = (cvy_prop_t)prop;
-        pass.values[written[prop]] = NULL;
+        pass.values[written[prop]] = nullptr;
         status = judge_all(on, &pass, judge_product,
                            &(identity_t){layer.values[written[prop]], &product});
     }

@@ -27,7 +27,7 @@ static cvy_status_t check_reorder(const device_t *on, const job_t *job, const do
                              .dst_scale = job->quants[1],
                              .src_zero_point = job->quants[2],
                              .dst_zero_point = job->quants[3]};
-    cvy_args_t args = {0};
+    cvy_args_t args = {};
     cvy_memory_t *quants[] = {&args.src_scale, &args.dst_scale, &args.src_zero_point,
                               &args.dst_zero_point};
     double *found = new_values(&job->dst);
@@ -41,7 +41,7 @@ static cvy_status_t check_reorder(const device_t *on, const job_t *job, const do
             status = upload(on, quants[i], &md, job->quant_values[i]);
     }
     if (status == CVY_SUCCESS)
-        status = upload(on, &args.dst, &job->dst, NULL);
+        status = upload(on, &args.dst, &job->dst, nullptr);
     if (status == CVY_SUCCESS)
         status = reorder(on, &args, &attr);
     if (status == CVY_SUCCESS)
@@ -170,14 +170,14 @@ START_TEST(inconsistent_reorders_are_refused)
     const cvy_md_t any = cvy_md(CVY_F32, CVY_ANY, CVY_DIMS(2, 3));
     const cvy_md_t folded = cvy_md_strided(CVY_F32, CVY_DIMS(2, 3), CVY_DIMS(2, 1));
     const cvy_attr_t attr = {.weights_scale.dtype = CVY_F32};
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
 #define REFUSED(dst, attr, words)                                                                  \
     ASSERT_FAILS(cvy_reorder_pd_create(&pd, device.engine, &md, dst, attr), CVY_INVALID_ARGUMENT,  \
                  words)
-    REFUSED(&wider, NULL, "dst.dims[1] is 4, expected src's 3");
-    REFUSED(&any, NULL, "dst.layout is CVY_ANY");
-    REFUSED(&folded, NULL, "dst.strides[0] is 2, expected at least 3");
+    REFUSED(&wider, nullptr, "dst.dims[1] is 4, expected src's 3");
+    REFUSED(&any, nullptr, "dst.layout is CVY_ANY");
+    REFUSED(&folded, nullptr, "dst.strides[0] is 2, expected at least 3");
     REFUSED(&md, &attr, "attr.weights_scale is set, expected none");
 }
 

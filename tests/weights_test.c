@@ -31,7 +31,7 @@ static void serve_sizes(cvy_conv_kind_t kind)
 {
     static const int cases[][4] = {{1, 5, 1, 119}, {3, 12, 0, -7}, {2, 7, 4, 2000000001}};
     const layer_t sizeless = quantized_layer(kind, 0, 0, 0);
-    cvy_memory_t packed = {0};
+    cvy_memory_t packed = {};
     cvy_md_t form;
 
     ASSERT_OK(cvy_conv_weights_md(&form, device.engine, &sizeless.conv, &sizeless.attr));
@@ -59,7 +59,7 @@ static void serve_sizes(cvy_conv_kind_t kind)
         run.buffers.args.weights = packed;
         ASSERT_OK(execute(&run, &run.buffers.args));
         ASSERT_OK(check_result(&device, &run, &run.buffers));
-        run.buffers.args.weights.handle = NULL;
+        run.buffers.args.weights.handle = nullptr;
         release_prepared(&run);
     }
     discard(&device, &packed);
@@ -79,7 +79,7 @@ static cvy_status_t pack_over(const device_t *on, cvy_args_t *args, uint8_t *byt
 
     memset(bytes, garbage, size);
     TRY(cvy_buffer_write(on->stream, args->dst.handle, args->dst.offset, bytes, size));
-    TRY(reorder(on, args, NULL));
+    TRY(reorder(on, args, nullptr));
     return cvy_buffer_read(on->stream, args->dst.handle, args->dst.offset, bytes, size);
 }
 
@@ -89,8 +89,8 @@ static cvy_status_t pack_twice(const device_t *on, const layer_t *layer, const c
 {
     const size_t size = cvy_md_size(form);
     uint8_t *bytes = must_allocate(2 * size);
-    cvy_args_t args = {0};
-    cvy_status_t status = upload(on, &args.dst, form, NULL);
+    cvy_args_t args = {};
+    cvy_status_t status = upload(on, &args.dst, form, nullptr);
 
     for (int i = 0; i < 2 && status == CVY_SUCCESS; i++) {
         cvy_md_t plain = layer->conv.weights;
@@ -166,7 +166,7 @@ START_TEST(a_form_chosen_without_sizes_serves_any)
 START_TEST(a_form_is_refused_for_other_weights_and_strides)
 {
     layer_t layer = quantized_layer(CVY_DECONVOLUTION, 1, 1, 0);
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     ASSERT_OK(cvy_conv_weights_md(&layer.conv.weights, device.engine, &layer.conv, &layer.attr));
     layer.conv.strides[0] = 3;

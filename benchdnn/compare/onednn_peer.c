@@ -52,7 +52,7 @@ static dnnl_memory_desc_t describe(int ndims, const dnnl_dim_t *dims, dnnl_data_
                                    dnnl_format_tag_t tag)
 {
     dnnl_memory_desc_t md;
-    dnnl_dims_t all = {0};
+    dnnl_dims_t all = {};
     memcpy(all, dims, (size_t)ndims * sizeof *dims);
     OK(dnnl_memory_desc_create_with_tag(&md, ndims, all, type, tag));
     return md;
@@ -89,10 +89,10 @@ static step_t reorder(dnnl_memory_t from, dnnl_memory_t to)
 {
     const_dnnl_memory_desc_t a, b;
     dnnl_primitive_desc_t pd;
-    step_t step = {0};
+    step_t step = {};
     OK(dnnl_memory_get_memory_desc(from, &a));
     OK(dnnl_memory_get_memory_desc(to, &b));
-    OK(dnnl_reorder_primitive_desc_create(&pd, a, engine, b, engine, NULL));
+    OK(dnnl_reorder_primitive_desc_create(&pd, a, engine, b, engine, nullptr));
     OK(dnnl_primitive_create(&step.primitive, pd));
     bind(&step, DNNL_ARG_FROM, from);
     bind(&step, DNNL_ARG_TO, to);
@@ -121,7 +121,7 @@ static layer_t describe_layer(const shape_t *shape, dnnl_format_tag_t tag)
 {
     const char *dt = flag("--dt=", "f32"), *dir = flag("--dir=", "FWD_I");
     bool int8 = strchr(dt, '8'), grouped = shape->groups > 1;
-    dnnl_dim_t mb = strtol(flag("--mb=", "1"), NULL, 10);
+    dnnl_dim_t mb = strtol(flag("--mb=", "1"), nullptr, 10);
     layer_t l = {
         .shape = shape,
         .backward_data = strcmp(dir, "BWD_D") == 0,
@@ -199,7 +199,7 @@ static dnnl_primitive_desc_t make_pd(const layer_t *l, dnnl_primitive_attr_t att
             l->dilations, l->pad_begin, l->pad_end, forward, attr));
     if (l->backward_weights)
         OK(dnnl_convolution_backward_weights_primitive_desc_create(
-            &pd, engine, dnnl_convolution_auto, l->src, l->weights, NULL, l->dst, l->strides,
+            &pd, engine, dnnl_convolution_auto, l->src, l->weights, nullptr, l->dst, l->strides,
             l->dilations, l->pad_begin, l->pad_end, forward, attr));
     return pd;
 }
@@ -208,7 +208,7 @@ static double measure(const shape_t *shape, dnnl_format_tag_t user_tag, bool thr
                       char *impl)
 {
     layer_t l = describe_layer(shape, through_reorders ? dnnl_format_tag_any : user_tag);
-    step_t steps[3] = {0}, *conv = steps;
+    step_t steps[3] = {}, *conv = steps;
     if (l.bias)
         bind(conv, DNNL_ARG_BIAS, filled(l.bias));
     dnnl_primitive_desc_t pd = make_pd(&l, make_attr(shape, conv));
@@ -221,7 +221,7 @@ static double measure(const shape_t *shape, dnnl_format_tag_t user_tag, bool thr
     int count = 1, args[] = {l.backward_data ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC,
                              forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST,
                              l.backward_weights ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS};
-    dnnl_memory_t outer[ACTIVATIONS] = {0};
+    dnnl_memory_t outer[ACTIVATIONS] = {};
     for (int a = 0; a < COUNT(args); a++) {
         dnnl_memory_t memory =
             filled(dnnl_primitive_desc_query_md(pd, dnnl_query_exec_arg_md, args[a]));
@@ -243,7 +243,7 @@ static bool time_problem(const char *word)
     static const dnnl_format_tag_t first[] = {dnnl_ncw, dnnl_nchw, dnnl_ncdhw};
     static const dnnl_format_tag_t last[] = {dnnl_nwc, dnnl_nhwc, dnnl_ndhwc};
     shape_t shape;
-    if (!shape_parse(&shape, word, flag("--deconv", NULL)))
+    if (!shape_parse(&shape, word, flag("--deconv", nullptr)))
         return false;
     const char *name = flag("--stag=", "any");
     bool any = strcmp(name, "any") == 0;

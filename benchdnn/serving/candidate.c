@@ -4,7 +4,7 @@
 cvy_pd_t *create_pd(const device_t *device, const layer_t *layer)
 {
     cvy_attr_t attr = layer_attr(layer);
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
     check(cvy_pd_create(&pd, device->engine, &layer->conv, &attr));
     return pd;
 }
@@ -29,7 +29,7 @@ void create_candidate(candidate_t *candidate, const device_t *device, const laye
         return;
     candidate->packer = &candidate->own_packer;
     check(cvy_reorder_pd_create(&candidate->own_packer.pd, device->engine, &layer->plain_weights,
-                                &form, NULL));
+                                &form, nullptr));
 }
 
 void compile_candidate(candidate_t *candidate)

@@ -21,7 +21,7 @@ typedef struct {
 static void prepare_tensors(step_t *step, device_t *device)
 {
     step->stopwatch = (stopwatch_t){.device = device, .job = &step->job};
-    check(stopwatch_run(&step->stopwatch, &step->candidate, NULL));
+    check(stopwatch_run(&step->stopwatch, &step->candidate, nullptr));
 }
 
 static void take_own_weights(step_t *step, device_t *device)

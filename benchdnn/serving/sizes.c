@@ -32,7 +32,7 @@ static layer_t at_size(const case_t *c, const cvy_md_t *form, int64_t index, int
 static void create_and_destroy(const device_t *device, const layer_t *layer, double *pd_us,
                                double *total_us)
 {
-    cvy_primitive_t *primitive = NULL;
+    cvy_primitive_t *primitive = nullptr;
     double start = now_ms();
     cvy_pd_t *pd = create_pd(device, layer);
     *pd_us = 1e3 * (now_ms() - start);

@@ -21,7 +21,7 @@ static double time_layer(device_t *device, const case_t *c, const candidate_t *c
 void measure_unhinted(const network_t *network)
 {
     candidate_t(*pairs)[2] = allocate((size_t)network->count * sizeof *pairs);
-    double total[2] = {0};
+    double total[2] = {};
     device_t device;
     open_device(&device, network);
 #pragma omp parallel for schedule(dynamic)

@@ -6,7 +6,6 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <convoy.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +17,7 @@
         PyEval_RestoreThread(saved);                                                               \
     } while (0)
 
-/* Raises the exception for a failed call, with the library's message. Returns NULL. */
+/* Raises the exception for a failed call, with the library's message. Returns null. */
 PyObject *raise_status(cvy_status_t status);
 
 /* ---- descriptors.c. The to_ functions are converters for "O&". ---- */

@@ -33,7 +33,7 @@ int to_md(PyObject *layout, cvy_md_t *md)
     int alignment = 0;
 
     if (layout == Py_None) {
-        *md = (cvy_md_t){0};
+        *md = (cvy_md_t){};
         return 1;
     }
     if (PyBytes_Check(layout) && PyBytes_Size(layout) == sizeof *md) {

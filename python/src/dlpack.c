@@ -22,7 +22,7 @@ static PyObject *tuple_of(const int64_t *values, int count)
 /* The capsule keeps its name, and so goes on owning the tensor. */
 PyObject *core_read_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
-    const dl_tensor_t *t = NULL;
+    const dl_tensor_t *t = nullptr;
 
     if (PyCapsule_IsValid(capsule, versioned_name)) {
         const dl_versioned_t *versioned = PyCapsule_GetPointer(capsule, versioned_name);
@@ -81,15 +81,15 @@ static void destroy_capsule(PyObject *capsule)
 
 PyObject *core_make_dlpack(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    export_t given = {0};
-    dl_tensor_t t = {0};
+    export_t given = {};
+    dl_tensor_t t = {};
     unsigned long long address = 0;
     int is_versioned = 0;
 
     if (!PyArg_ParseTuple(args, "OK(ii)(BBH)O&O&p", &given.owner, &address, &t.device_type,
                           &t.device_index, &t.type_code, &t.type_bits, &t.type_lanes, to_dims,
                           &given.shape, to_dims, &given.strides, &is_versioned))
-        return NULL;
+        return nullptr;
 
     export_t *export = malloc(sizeof *export);
 

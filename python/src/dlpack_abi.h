@@ -12,7 +12,7 @@ typedef struct {
     uint8_t type_code, type_bits;
     uint16_t type_lanes;
     int64_t *shape;
-    int64_t *strides; /* in elements; NULL if dense */
+    int64_t *strides; /* in elements; null if dense */
     uint64_t byte_offset;
 } dl_tensor_t;
 

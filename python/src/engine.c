@@ -10,7 +10,7 @@ static const char buffer_name[] = "convoy.buffer";
 int to_engine(PyObject *capsule, engine_t **engine)
 {
     *engine = PyCapsule_GetPointer(capsule, engine_name);
-    return *engine != NULL;
+    return *engine != nullptr;
 }
 
 static void release_engine(engine_t *engine)
@@ -28,11 +28,11 @@ static void destroy_engine(PyObject *capsule)
 
 PyObject *core_engine(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    cvy_engine_desc_t desc = {0};
+    cvy_engine_desc_t desc = {};
     cvy_status_t status;
 
     if (!PyArg_ParseTuple(args, "iii", &desc.runtime, &desc.index, &desc.threads))
-        return NULL;
+        return nullptr;
     desc.kind = desc.runtime ? CVY_GPU : CVY_CPU;
 
     engine_t *engine = PyMem_Calloc(1, sizeof *engine);
@@ -56,13 +56,13 @@ static void destroy_buffer(PyObject *capsule)
 
 PyObject *core_buffer(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    engine_t *engine = NULL;
+    engine_t *engine = nullptr;
     Py_ssize_t bytes = 0;
-    void *handle = NULL;
+    void *handle = nullptr;
     cvy_status_t status;
 
     if (!PyArg_ParseTuple(args, "O&n", to_engine, &engine, &bytes))
-        return NULL;
+        return nullptr;
     WITHOUT_GIL(status = cvy_buffer_create(&handle, engine->engine, bytes ? (size_t)bytes : 1));
     if (status)
         return raise_status(status);
@@ -71,7 +71,7 @@ PyObject *core_buffer(PyObject *Py_UNUSED(module), PyObject *args)
 
     if (!capsule) {
         cvy_buffer_destroy(engine->engine, handle);
-        return NULL;
+        return nullptr;
     }
     PyCapsule_SetContext(capsule, engine->engine);
     return Py_BuildValue("NN", capsule, PyLong_FromVoidPtr(handle));
@@ -103,11 +103,11 @@ PyObject *submit(engine_t *engine, PyObject *native, const cvy_primitive_t *prim
                  const cvy_args_t *args)
 {
     const bool is_ours = native == Py_None;
-    void *handle = is_ours ? NULL : PyLong_AsVoidPtr(native);
-    cvy_stream_t *stream = NULL;
+    void *handle = is_ours ? nullptr : PyLong_AsVoidPtr(native);
+    cvy_stream_t *stream = nullptr;
 
     if (PyErr_Occurred())
-        return NULL;
+        return nullptr;
 
     cvy_status_t status = take_stream(&stream, engine, is_ours, handle);
 
@@ -123,10 +123,10 @@ PyObject *submit(engine_t *engine, PyObject *native, const cvy_primitive_t *prim
 
 PyObject *core_wait(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    engine_t *engine = NULL;
-    PyObject *native = NULL;
+    engine_t *engine = nullptr;
+    PyObject *native = nullptr;
 
     if (!PyArg_ParseTuple(args, "O&O", to_engine, &engine, &native))
-        return NULL;
-    return submit(engine, native, NULL, NULL);
+        return nullptr;
+    return submit(engine, native, nullptr, nullptr);
 }

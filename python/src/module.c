@@ -18,7 +18,7 @@ static PyObject *core_address(PyObject *Py_UNUSED(module), PyObject *array)
     Py_buffer view;
 
     if (PyObject_GetBuffer(array, &view, PyBUF_STRIDES) != 0)
-        return NULL;
+        return nullptr;
 
     PyObject *address = PyLong_FromVoidPtr(view.buf);
 
@@ -27,18 +27,18 @@ static PyObject *core_address(PyObject *Py_UNUSED(module), PyObject *array)
 }
 
 static PyMethodDef functions[] = {
-    {"engine", core_engine, METH_VARARGS, NULL},
-    {"buffer", core_buffer, METH_VARARGS, NULL},
-    {"wait", core_wait, METH_VARARGS, NULL},
-    {"convolution", core_convolution, METH_VARARGS, NULL},
-    {"reorder", core_reorder, METH_VARARGS, NULL},
-    {"weights_form", core_weights_form, METH_VARARGS, NULL},
-    {"implementations", core_implementations, METH_VARARGS, NULL},
-    {"execute", core_execute, METH_VARARGS, NULL},
-    {"address", core_address, METH_O, NULL},
-    {"read_dlpack", core_read_dlpack, METH_O, NULL},
-    {"make_dlpack", core_make_dlpack, METH_VARARGS, NULL},
-    {0},
+    {"engine", core_engine, METH_VARARGS, nullptr},
+    {"buffer", core_buffer, METH_VARARGS, nullptr},
+    {"wait", core_wait, METH_VARARGS, nullptr},
+    {"convolution", core_convolution, METH_VARARGS, nullptr},
+    {"reorder", core_reorder, METH_VARARGS, nullptr},
+    {"weights_form", core_weights_form, METH_VARARGS, nullptr},
+    {"implementations", core_implementations, METH_VARARGS, nullptr},
+    {"execute", core_execute, METH_VARARGS, nullptr},
+    {"address", core_address, METH_O, nullptr},
+    {"read_dlpack", core_read_dlpack, METH_O, nullptr},
+    {"make_dlpack", core_make_dlpack, METH_VARARGS, nullptr},
+    {},
 };
 
 /* clang-format off */
@@ -70,7 +70,7 @@ static int add_constants(PyObject *module)
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_constants}, {0}};
+    static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_constants}, {}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "convoy._core",
                                      .m_methods = functions, .m_slots = slots};
 

@@ -64,7 +64,7 @@ static PyObject *compile(PyObject *engine, cvy_pd_t *pd, const cvy_attr_t *attr)
 
     if (!capsule) {
         release_primitive(self);
-        return NULL;
+        return nullptr;
     }
 
     const size_t scratchpad = attr->user_scratchpad ? cvy_md_size(&self->args.scratchpad.md) : 0;
@@ -83,28 +83,28 @@ static PyObject *finish(PyObject *args, cvy_status_t status, cvy_pd_t *pd, const
 
 PyObject *core_convolution(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    engine_t *engine = NULL;
+    engine_t *engine = nullptr;
     problem_t problem;
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
     cvy_status_t status;
 
     if (!PyArg_ParseTuple(args, "O&O&", to_engine, &engine, to_problem, &problem))
-        return NULL;
+        return nullptr;
     WITHOUT_GIL(status = cvy_pd_create(&pd, engine->engine, &problem.conv, &problem.attr));
     return finish(args, status, pd, &problem.attr);
 }
 
 PyObject *core_reorder(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    engine_t *engine = NULL;
+    engine_t *engine = nullptr;
     cvy_md_t src;
     cvy_md_t dst;
-    cvy_attr_t attr = {0};
-    cvy_pd_t *pd = NULL;
+    cvy_attr_t attr = {};
+    cvy_pd_t *pd = nullptr;
 
     if (!PyArg_ParseTuple(args, "O&O&O&p", to_engine, &engine, to_md, &src, to_md, &dst,
                           &attr.user_scratchpad))
-        return NULL;
+        return nullptr;
 
     const cvy_status_t status = cvy_reorder_pd_create(&pd, engine->engine, &src, &dst, &attr);
 
@@ -113,13 +113,13 @@ PyObject *core_reorder(PyObject *Py_UNUSED(module), PyObject *args)
 
 PyObject *core_weights_form(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    engine_t *engine = NULL;
+    engine_t *engine = nullptr;
     problem_t problem;
     cvy_md_t form;
     cvy_status_t status;
 
     if (!PyArg_ParseTuple(args, "O&O&", to_engine, &engine, to_problem, &problem))
-        return NULL;
+        return nullptr;
     WITHOUT_GIL(status = cvy_conv_weights_md(&form, engine->engine, &problem.conv, &problem.attr));
     if (status)
         return raise_status(status);
@@ -137,13 +137,13 @@ static bool append(PyObject *list, const char *name, const char *reason)
 
 static bool list_implementations(PyObject *list, cvy_pd_iterator_t *iterator)
 {
-    const char *name = NULL;
-    const char *reason = NULL;
-    cvy_pd_t *pd = NULL;
+    const char *name = nullptr;
+    const char *reason = nullptr;
+    cvy_pd_t *pd = nullptr;
     cvy_status_t status;
 
     while ((status = cvy_pd_iterator_next(iterator, &pd)) == CVY_SUCCESS) {
-        const bool appended = append(list, cvy_pd_name(pd), NULL);
+        const bool appended = append(list, cvy_pd_name(pd), nullptr);
 
         cvy_pd_destroy(pd);
         if (!appended)
@@ -162,12 +162,12 @@ static bool list_implementations(PyObject *list, cvy_pd_iterator_t *iterator)
 
 PyObject *core_implementations(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    engine_t *engine = NULL;
+    engine_t *engine = nullptr;
     problem_t problem;
-    cvy_pd_iterator_t *iterator = NULL;
+    cvy_pd_iterator_t *iterator = nullptr;
 
     if (!PyArg_ParseTuple(args, "O&O&", to_engine, &engine, to_problem, &problem))
-        return NULL;
+        return nullptr;
 
     const cvy_status_t status =
         cvy_pd_iterator_create(&iterator, engine->engine, &problem.conv, &problem.attr);
@@ -183,27 +183,27 @@ static void *address_at(PyObject *tuple, Py_ssize_t i)
 {
     PyObject *address = PyTuple_GetItem(tuple, i);
 
-    return address ? PyLong_AsVoidPtr(address) : NULL;
+    return address ? PyLong_AsVoidPtr(address) : nullptr;
 }
 
 PyObject *core_execute(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    PyObject *capsule = NULL;
-    PyObject *stream = NULL;
-    PyObject *addresses = NULL;
-    PyObject *operand_addresses = NULL;
-    PyObject *scratchpad = NULL;
-    engine_t *engine = NULL;
+    PyObject *capsule = nullptr;
+    PyObject *stream = nullptr;
+    PyObject *addresses = nullptr;
+    PyObject *operand_addresses = nullptr;
+    PyObject *scratchpad = nullptr;
+    engine_t *engine = nullptr;
     cvy_memory_t operands[CVY_MAX_POST_OPS];
 
     if (!PyArg_UnpackTuple(args, "execute", 5, 5, &capsule, &stream, &addresses, &operand_addresses,
                            &scratchpad))
-        return NULL;
+        return nullptr;
 
     const primitive_t *self = PyCapsule_GetPointer(capsule, primitive_name);
 
     if (!self || !to_engine(self->engine, &engine))
-        return NULL;
+        return nullptr;
 
     cvy_args_t bound = self->args;
 
@@ -216,5 +216,5 @@ PyObject *core_execute(PyObject *Py_UNUSED(module), PyObject *args)
     }
     bound.operands = operands;
     bound.scratchpad.handle = PyLong_AsVoidPtr(scratchpad);
-    return PyErr_Occurred() ? NULL : submit(engine, stream, self->primitive, &bound);
+    return PyErr_Occurred() ? nullptr : submit(engine, stream, self->primitive, &bound);
 }

@@ -4,7 +4,7 @@
 
 #include "common/pd.h"
 
-/* Checks what needs no tensor. NULL becomes the defaults. */
+/* Checks what needs no tensor. null becomes the defaults. */
 cvy_status_t cvy_attr_check(const cvy_attr_t **attr);
 /* The field for a scale's or a zero point's argument. */
 const cvy_quant_t *cvy_attr_quant(const cvy_attr_t *attr, cvy_arg_t arg);

@@ -7,7 +7,7 @@
 
 enum { MESSAGE_BYTES = 4096, ALIGNMENT = 64 };
 
-static _Thread_local char last_error[MESSAGE_BYTES];
+static thread_local char last_error[MESSAGE_BYTES];
 
 void cvy_set_error(const char *format, ...)
 {
@@ -46,19 +46,17 @@ const char *cvy_version(void)
     return CVY_VERSION;
 }
 
-static void *default_allocate(void *context, size_t bytes, size_t alignment)
+static void *default_allocate(void *, size_t bytes, size_t alignment)
 {
-    (void)context;
     return aligned_alloc(alignment, bytes);
 }
 
-static void default_release(void *context, void *memory)
+static void default_release(void *, void *memory)
 {
-    (void)context;
     free(memory);
 }
 
-static cvy_allocator_t current_allocator = {default_allocate, default_release, NULL};
+static cvy_allocator_t current_allocator = {default_allocate, default_release, nullptr};
 
 cvy_status_t cvy_set_allocator(const cvy_allocator_t *allocator)
 {
@@ -66,7 +64,7 @@ cvy_status_t cvy_set_allocator(const cvy_allocator_t *allocator)
         return FAIL(CVY_INVALID_ARGUMENT, "allocator.%s is NULL",
                     allocator->allocate ? "release" : "allocate");
     current_allocator =
-        allocator ? *allocator : (cvy_allocator_t){default_allocate, default_release, NULL};
+        allocator ? *allocator : (cvy_allocator_t){default_allocate, default_release, nullptr};
     return CVY_SUCCESS;
 }
 
@@ -74,13 +72,13 @@ cvy_status_t cvy_set_allocator(const cvy_allocator_t *allocator)
 void *cvy_alloc(size_t bytes)
 {
     const cvy_allocator_t allocator = current_allocator;
-    char *block = NULL;
+    char *block = nullptr;
 
     if (bytes <= INT64_MAX / 2)
         block = allocator.allocate(
             allocator.context, ALIGNMENT + (size_t)round_up((int64_t)bytes, ALIGNMENT), ALIGNMENT);
     if (!block)
-        return FAIL(NULL, "out of host memory: could not allocate %zu bytes", bytes);
+        return FAIL(nullptr, "out of host memory: could not allocate %zu bytes", bytes);
     memcpy(block, &allocator, sizeof allocator);
     return memset(block + ALIGNMENT, 0, bytes);
 }

@@ -3,7 +3,6 @@
 #define CVY_COMMON_BASE_H
 
 #include <inttypes.h>
-#include <stdbool.h>
 
 #include "convoy.h"
 
@@ -22,7 +21,7 @@ void cvy_set_error(const char *format, ...) CVY_PRINTF(1);
             return tried_;                                                                         \
     } while (0)
 
-/* All host memory comes from here: zeroed and 64-byte aligned, or NULL with the message set. */
+/* All host memory comes from here: zeroed and 64-byte aligned, or null with the message set. */
 void *cvy_alloc(size_t bytes);
 void cvy_free(void *memory);
 

@@ -19,7 +19,7 @@ typedef struct {
     uint32_t hash;
 } recipe_t;
 
-_Static_assert(sizeof(recipe_t) == sizeof((cvy_packing_t){0}.blocks), "a recipe is the blocks");
+static_assert(sizeof(recipe_t) == sizeof((cvy_packing_t){}.blocks), "a recipe is the blocks");
 
 static recipe_t recipe_for(const cvy_problem_t *p)
 {
@@ -106,7 +106,7 @@ static cvy_md_t part_md(const cvy_part_t *part, const cvy_part_forms_t *forms)
 static cvy_status_t choose_form(cvy_pd_t *pd, const cvy_part_t *part, cvy_part_forms_t *forms)
 {
     cvy_problem_t p = part->problem;
-    cvy_pd_t *chooser = NULL;
+    cvy_pd_t *chooser = nullptr;
 
     p.weights =
         (cvy_weights_t){.dtype = p.weights.dtype, .alignment = PART_ALIGNMENT, .layout = CVY_ANY};
@@ -129,7 +129,7 @@ static cvy_status_t choose_forms(cvy_pd_t *pd, const cvy_composite_t *composite,
     uint64_t hash = 0;
     cvy_part_t part;
 
-    *forms = (cvy_part_forms_t){0};
+    *forms = (cvy_part_forms_t){};
     *size = 0;
     for (int64_t i = 0; composite->part(&part, &p, i); i++) {
         if (forms->bytes[part.shape] == 0)
@@ -213,7 +213,7 @@ cvy_status_t cvy_pd_use_composite_weights(cvy_pd_t *pd, const cvy_composite_t *c
 
 void cvy_pd_describe_children(cvy_pd_t *pd)
 {
-    const cvy_pd_t *shown = NULL;
+    const cvy_pd_t *shown = nullptr;
 
     /* Winograd, if any child uses it, since that bears on the error. */
     for (int i = 0; i < pd->child_count; i++) {

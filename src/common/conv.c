@@ -330,7 +330,7 @@ cvy_status_t cvy_conv_weights_md(cvy_md_t *weights, cvy_engine_t *engine,
                                  const cvy_conv_desc_t *conv, const cvy_attr_t *attr)
 {
     cvy_post_op_t post_ops[CVY_MAX_POST_OPS];
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     EXPECT_GIVEN(weights);
     EXPECT_GIVEN(conv);

@@ -13,7 +13,7 @@ cvy_status_t cvy_engine_create(cvy_engine_t **engine, const cvy_engine_desc_t *d
     static const cvy_engine_desc_t defaults;
 
     EXPECT_GIVEN(engine);
-    *engine = NULL;
+    *engine = nullptr;
     if (!desc)
         desc = &defaults;
     EXPECT((unsigned)desc->kind <= CVY_GPU, "desc.kind is %d, expected CVY_CPU or CVY_GPU",
@@ -24,7 +24,7 @@ cvy_status_t cvy_engine_create(cvy_engine_t **engine, const cvy_engine_desc_t *d
     EXPECT(desc->threads >= 0 && desc->threads <= CVY_MAX_THREADS,
            "desc.threads is %d, expected 0 to %d", desc->threads, CVY_MAX_THREADS);
     TRY(cvy_check_reserved(desc->reserved, COUNT_OF(desc->reserved), "desc"));
-    return cvy_engine_open(engine, desc, (cvy_host_device_t){0});
+    return cvy_engine_open(engine, desc, (cvy_host_device_t){});
 }
 
 cvy_status_t cvy_engine_open(cvy_engine_t **engine, const cvy_engine_desc_t *desc,
@@ -64,15 +64,15 @@ void cvy_engine_destroy(cvy_engine_t *engine)
 
 const cvy_engine_info_t *cvy_engine_info(const cvy_engine_t *engine)
 {
-    return engine ? &engine->info : NULL;
+    return engine ? &engine->info : nullptr;
 }
 
 cvy_status_t cvy_stream_create(cvy_stream_t **stream, cvy_engine_t *engine)
 {
     EXPECT_GIVEN(stream);
-    *stream = NULL;
+    *stream = nullptr;
     EXPECT_GIVEN(engine);
-    return cvy_stream_open(stream, engine, NULL);
+    return cvy_stream_open(stream, engine, nullptr);
 }
 
 cvy_status_t cvy_stream_open(cvy_stream_t **stream, cvy_engine_t *engine, void *const *queue)
@@ -82,8 +82,8 @@ cvy_status_t cvy_stream_open(cvy_stream_t **stream, cvy_engine_t *engine, void *
     if (!created)
         return CVY_OUT_OF_MEMORY;
     created->engine = engine;
-    created->is_hosts = queue != NULL;
-    created->queue = queue ? *queue : NULL;
+    created->is_hosts = queue != nullptr;
+    created->queue = queue ? *queue : nullptr;
 
     const cvy_status_t status = engine->ops->open_stream(created);
 
@@ -129,14 +129,14 @@ static cvy_status_t keep_for_graphs(cvy_stream_t *stream)
         return CVY_OUT_OF_MEMORY;
     *old = (struct cvy_outgrown){stream->scratchpad, stream->outgrown};
     stream->outgrown = old;
-    stream->scratchpad = NULL;
+    stream->scratchpad = nullptr;
     stream->scratchpad_bytes = 0;
     return CVY_SUCCESS;
 }
 
 cvy_status_t cvy_stream_reserve_scratchpad(cvy_stream_t *stream, size_t bytes)
 {
-    void *larger = NULL;
+    void *larger = nullptr;
 
     EXPECT_GIVEN(stream);
     if (bytes <= stream->scratchpad_bytes)
@@ -172,7 +172,7 @@ cvy_status_t cvy_stream_time(cvy_stream_t *stream, cvy_status_t (*work)(void *co
 cvy_status_t cvy_buffer_create(void **handle, cvy_engine_t *engine, size_t bytes)
 {
     EXPECT_GIVEN(handle);
-    *handle = NULL;
+    *handle = nullptr;
     EXPECT_GIVEN(engine);
     TRY(engine->ops->allocate(engine, bytes > 0 ? bytes : 1, handle));
     cvy_engine_retain(engine);

@@ -6,7 +6,7 @@
 #include "common/text.h"
 
 typedef struct {
-    const cvy_impl_t *const *convolutions; /* best first, ended by NULL */
+    const cvy_impl_t *const *convolutions; /* best first, ended by null */
     const cvy_impl_t *const *reorders;
     const cvy_impl_t *zp_pixel, *zp_scan; /* see common/zero_points.h */
     int default_alignment;                /* bytes; an element's size where that is more */
@@ -25,12 +25,12 @@ typedef struct {
     cvy_status_t (*read)(cvy_stream_t *stream, cvy_place_t from, void *host, size_t bytes);
     cvy_status_t (*time)(cvy_stream_t *stream, cvy_status_t (*work)(void *context), void *context,
                          int rounds, double *ms);
-    /* A tuning's result, for later processes too. NULL in an engine that does not tune. */
+    /* A tuning's result, for later processes too. null in an engine that does not tune. */
     bool (*recall)(const cvy_engine_t *engine, const cvy_text_t *key, int *winner);
     void (*remember)(const cvy_engine_t *engine, const cvy_text_t *key, int winner);
 } cvy_engine_ops_t;
 
-/* The host's own objects, for a GPU engine to use; NULL where it has given none. */
+/* The host's own objects, for a GPU engine to use; null where it has given none. */
 typedef struct {
     void *context, *device;
 } cvy_host_device_t;
@@ -58,7 +58,7 @@ struct cvy_stream {
 
 enum { CVY_MAX_THREADS = 4096 };
 
-/* cvy_engine_create and cvy_stream_create, past their checks. `queue` is NULL for a new one. */
+/* cvy_engine_create and cvy_stream_create, past their checks. `queue` is null for a new one. */
 cvy_status_t cvy_engine_open(cvy_engine_t **engine, const cvy_engine_desc_t *desc,
                              cvy_host_device_t host);
 cvy_status_t cvy_stream_open(cvy_stream_t **stream, cvy_engine_t *engine, void *const *queue);

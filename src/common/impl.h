@@ -2,7 +2,6 @@
 #ifndef CVY_COMMON_IMPL_H
 #define CVY_COMMON_IMPL_H
 
-#include <stdalign.h>
 #include <stdatomic.h>
 
 #include "common/problem.h"
@@ -85,7 +84,7 @@ struct cvy_pd {
     cvy_shift_t shift;
     bool is_reorder;
     bool is_empty;                   /* there is nothing to write */
-    struct cvy_signature *signature; /* what the user passes; NULL in a child */
+    struct cvy_signature *signature; /* what the user passes; null in a child */
     /* Plain weights, which a child reorders into the scratchpad at `offset` in each execution. */
     struct {
         bool wanted;

@@ -87,7 +87,7 @@ static cvy_status_t ask(cvy_pd_iterator_t *it, cvy_pd_t **accepted)
 {
     const cvy_impl_t *impl = *it->impl;
     const int wanted = it->request->signature ? it->request->signature->candidates : 1;
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     TRY(cvy_request_copy(&pd, it->request));
     cvy_status_t status = admit(pd, it->impl);
@@ -124,7 +124,7 @@ static cvy_status_t ask(cvy_pd_iterator_t *it, cvy_pd_t **accepted)
 cvy_status_t cvy_pd_iterator_next(cvy_pd_iterator_t *iterator, cvy_pd_t **pd)
 {
     EXPECT_GIVEN(pd);
-    *pd = NULL;
+    *pd = nullptr;
     EXPECT_GIVEN(iterator);
     if (iterator->error != CVY_SUCCESS)
         return FAIL(iterator->error, "the iterator has stopped: %s",
@@ -164,7 +164,7 @@ static void explain_refusal(const cvy_pd_iterator_t *it)
 
 cvy_status_t cvy_pd_find(cvy_pd_t **pd, const cvy_pd_t *request)
 {
-    cvy_pd_iterator_t *it = NULL;
+    cvy_pd_iterator_t *it = nullptr;
 
     TRY(open_iterator(&it, request));
 
@@ -184,10 +184,10 @@ cvy_status_t cvy_pd_find(cvy_pd_t **pd, const cvy_pd_t *request)
 cvy_status_t cvy_pd_iterator_create(cvy_pd_iterator_t **iterator, cvy_engine_t *engine,
                                     const cvy_conv_desc_t *conv, const cvy_attr_t *attr)
 {
-    cvy_pd_t *request = NULL;
+    cvy_pd_t *request = nullptr;
 
     EXPECT_GIVEN(iterator);
-    *iterator = NULL;
+    *iterator = nullptr;
 
     cvy_status_t status = cvy_conv_request(&request, engine, conv, attr);
 
@@ -199,7 +199,7 @@ cvy_status_t cvy_pd_iterator_create(cvy_pd_iterator_t **iterator, cvy_engine_t *
 
 static cvy_status_t take_first(cvy_pd_t **pd, cvy_pd_t *request, cvy_status_t status)
 {
-    *pd = NULL;
+    *pd = nullptr;
     if (status == CVY_SUCCESS)
         status = cvy_pd_find(pd, request);
     cvy_pd_destroy(request);
@@ -209,7 +209,7 @@ static cvy_status_t take_first(cvy_pd_t **pd, cvy_pd_t *request, cvy_status_t st
 cvy_status_t cvy_pd_create(cvy_pd_t **pd, cvy_engine_t *engine, const cvy_conv_desc_t *conv,
                            const cvy_attr_t *attr)
 {
-    cvy_pd_t *request = NULL;
+    cvy_pd_t *request = nullptr;
 
     EXPECT_GIVEN(pd);
 
@@ -221,7 +221,7 @@ cvy_status_t cvy_pd_create(cvy_pd_t **pd, cvy_engine_t *engine, const cvy_conv_d
 cvy_status_t cvy_reorder_pd_create(cvy_pd_t **pd, cvy_engine_t *engine, const cvy_md_t *src,
                                    const cvy_md_t *dst, const cvy_attr_t *attr)
 {
-    cvy_pd_t *request = NULL;
+    cvy_pd_t *request = nullptr;
 
     EXPECT_GIVEN(pd);
 

@@ -13,7 +13,7 @@
             return INVALID(__VA_ARGS__);                                                           \
     } while (0)
 
-#define EXPECT_GIVEN(pointer) EXPECT((pointer) != NULL, #pointer " is NULL")
+#define EXPECT_GIVEN(pointer) EXPECT((pointer) != nullptr, #pointer " is NULL")
 
 /* The most elements that a tensor may hold or span, so that byte offsets and sums of a few fit. */
 #define CVY_MAX_ELEMENTS (INT64_C(1) << 48)

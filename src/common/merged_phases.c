@@ -23,7 +23,7 @@ typedef struct {
     } inputs[MAX_INPUTS];
 } config_t;
 
-_Static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
+static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
 
 /* The innermost that has phases. */
 static int merged_axis(const cvy_problem_t *p)

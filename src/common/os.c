@@ -15,7 +15,7 @@ const char *cvy_os_getenv(const char *name)
 
 double cvy_os_milliseconds(void)
 {
-    struct timespec now = {0};
+    struct timespec now = {};
 
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
@@ -78,13 +78,13 @@ static bool was_forked_before_loading(void)
 
     for (int i = 0; i < 7 && field; i++)
         field = strchr(field + 1, ' ');
-    return field && strtoul(field, NULL, 10) & PF_FORKNOEXEC;
+    return field && strtoul(field, nullptr, 10) & PF_FORKNOEXEC;
 }
 
 __attribute__((constructor)) static void watch_for_forks(void)
 {
     forked = was_forked_before_loading();
-    pthread_atfork(NULL, NULL, note_fork);
+    pthread_atfork(nullptr, nullptr, note_fork);
 }
 
 bool cvy_os_is_forked(void)

@@ -4,7 +4,7 @@
 
 #include "common/base.h"
 
-/* NULL if unset. */
+/* null if unset. */
 const char *cvy_os_getenv(const char *name);
 /* A clock that never goes back. */
 double cvy_os_milliseconds(void);

@@ -77,7 +77,7 @@ static bool can_reach(sum_t *sum, int i, int64_t target)
 bool cvy_overlap(const cvy_md_t *a, const cvy_md_t *b, int64_t distance)
 {
     const int64_t target = -distance;
-    sum_t sum = {0};
+    sum_t sum = {};
     int64_t period = 0;
 
     add_tensor(&sum, a, false);

@@ -31,7 +31,7 @@ static cvy_status_t allocate(cvy_pd_t **created, const cvy_pd_t *head, bool with
     atomic_init(&pd->references, 1);
     cvy_engine_retain(pd->engine);
     pd->problem.steps = cvy_request_steps(pd);
-    pd->signature = with_signature ? (cvy_signature_t *)(cvy_request_steps(pd) + count) : NULL;
+    pd->signature = with_signature ? (cvy_signature_t *)(cvy_request_steps(pd) + count) : nullptr;
     if (head->problem.steps)
         memcpy(cvy_request_steps(pd), head->problem.steps, (size_t)count * sizeof(cvy_step_t));
     if (with_signature && head->signature)
@@ -48,7 +48,7 @@ cvy_status_t cvy_request_create(cvy_pd_t **request, cvy_engine_t *engine, int st
 
 cvy_status_t cvy_request_copy(cvy_pd_t **copy, const cvy_pd_t *request)
 {
-    return allocate(copy, request, request->signature != NULL);
+    return allocate(copy, request, request->signature != nullptr);
 }
 
 void cvy_pd_destroy(cvy_pd_t *pd)
@@ -69,7 +69,7 @@ const char *cvy_pd_name(const cvy_pd_t *pd)
 
 cvy_md_t cvy_pd_md(const cvy_pd_t *pd, cvy_arg_t arg)
 {
-    return pd && (unsigned)arg < CVY_ARG_COUNT ? pd->signature->md[arg] : (cvy_md_t){0};
+    return pd && (unsigned)arg < CVY_ARG_COUNT ? pd->signature->md[arg] : (cvy_md_t){};
 }
 
 void cvy_pd_decline(cvy_pd_t *pd, const char *format, ...)
@@ -179,7 +179,7 @@ cvy_status_t cvy_pd_find_convolution(cvy_pd_t **child, cvy_pd_t *parent, const c
 cvy_status_t cvy_pd_nest_convolution(cvy_pd_t *parent, const char *role,
                                      const cvy_problem_t *problem, bool linear_cost)
 {
-    cvy_pd_t *child = NULL;
+    cvy_pd_t *child = nullptr;
 
     TRY(cvy_pd_find_convolution(&child, parent, role, problem, linear_cost));
     return cvy_pd_adopt(parent, child);
@@ -189,7 +189,7 @@ cvy_status_t cvy_pd_nest_reorder(cvy_pd_t *parent, const char *role,
                                  const cvy_reorder_problem_t *reorder)
 {
     cvy_pd_t request = {.role = role, .reorder = *reorder, .is_reorder = true};
-    cvy_pd_t *child = NULL;
+    cvy_pd_t *child = nullptr;
 
     TRY(find_child(&child, parent, &request));
     return cvy_pd_adopt(parent, child);

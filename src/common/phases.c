@@ -58,7 +58,7 @@ static void select_nothing(cvy_part_t *part, const cvy_problem_t *p)
     part->shape = BLANK;
     blank->algorithm = CVY_DIRECT;
     blank->ic = blank->weights.stride.ic = 1;
-    blank->src_zero_point = blank->weights_zero_point = (cvy_quant_arg_t){0};
+    blank->src_zero_point = blank->weights_zero_point = (cvy_quant_arg_t){};
     for (int axis = 0; axis < 3; axis++) {
         blank->axis[axis] = (cvy_axis_t){.in = 1, .kernel = 1, .stride = 1, .spacing = 1};
         blank->src.stride.axis[axis] = blank->weights.stride.axis[axis] = 0;

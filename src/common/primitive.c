@@ -10,9 +10,7 @@ static const struct {
     cvy_arg_t exchanged;
 } arguments[CVY_ARG_COUNT] = {
 #define ARGUMENT(field, exchanged)                                                                 \
-    {                                                                                              \
-#field, offsetof(cvy_args_t, field), offsetof(cvy_exec_t, field), exchanged                \
-    }
+    {#field, offsetof(cvy_args_t, field), offsetof(cvy_exec_t, field), exchanged}
     ARGUMENT(src, CVY_ARG_DST),
     ARGUMENT(weights, CVY_ARG_WEIGHTS),
     ARGUMENT(bias, CVY_ARG_BIAS),
@@ -48,7 +46,7 @@ static cvy_status_t compile(cvy_primitive_t *primitive)
 cvy_status_t cvy_primitive_create(cvy_primitive_t **primitive, cvy_pd_t *pd)
 {
     EXPECT_GIVEN(primitive);
-    *primitive = NULL;
+    *primitive = nullptr;
     EXPECT_GIVEN(pd);
 
     cvy_primitive_t *created =
@@ -170,8 +168,8 @@ static cvy_status_t bind_scratchpad(cvy_exec_t *exec, const cvy_pd_t *pd, const 
     const size_t needed = (size_t)pd->signature->md[CVY_ARG_SCRATCHPAD].dims[0];
 
     if (needed == 0) {
-        /* The CPU adds offsets of 0 to it, which C does not define for NULL. */
-        exec->scratchpad.handle = pd->engine->info.kind == CVY_CPU ? exec : NULL;
+        /* The CPU adds offsets of 0 to it, which C does not define for null. */
+        exec->scratchpad.handle = pd->engine->info.kind == CVY_CPU ? exec : nullptr;
         return CVY_SUCCESS;
     }
     if (!pd->signature->user_scratchpad) {

@@ -54,7 +54,7 @@ static bool is_dense(const cvy_md_t *md, cvy_layout_t layout)
     return true;
 }
 
-/* NULL where it takes strides. benchdnn has none for split groups, so those come out dense. */
+/* null where it takes strides. benchdnn has none for split groups, so those come out dense. */
 static const char *tag_of(const cvy_md_t *md)
 {
     if (md->layout == CVY_PACKED)
@@ -63,7 +63,7 @@ static const char *tag_of(const cvy_md_t *md)
         return md->strides[1] == 1 ? "gnxc" : "gncx";
     if (is_dense(md, CVY_CHANNELS_LAST))
         return "axb";
-    return is_dense(md, CVY_CHANNELS_FIRST) ? "abx" : NULL;
+    return is_dense(md, CVY_CHANNELS_FIRST) ? "abx" : nullptr;
 }
 
 static void write_tensors(cvy_text_t *line, const cvy_md_t *md)
@@ -199,7 +199,7 @@ static void write_reorder_line(cvy_text_t *line, const cvy_pd_t *pd)
 cvy_status_t cvy_run_profiled(const cvy_primitive_t *primitive, cvy_exec_t *exec)
 {
     const cvy_pd_t *pd = primitive->pd;
-    cvy_text_t line = {0};
+    cvy_text_t line = {};
 
     TRY(cvy_stream_wait(exec->stream));
 

@@ -43,7 +43,7 @@ void cvy_text_append(cvy_text_t *text, const char *format, ...)
 
         va_start(arguments, format);
         const int length =
-            vsnprintf(room ? text->data + text->length : NULL, room, format, arguments);
+            vsnprintf(room ? text->data + text->length : nullptr, room, format, arguments);
         va_end(arguments);
 
         if (length >= 0 && (size_t)length < room) {
@@ -59,5 +59,5 @@ void cvy_text_append(cvy_text_t *text, const char *format, ...)
 void cvy_text_release(cvy_text_t *text)
 {
     cvy_free(text->data);
-    *text = (cvy_text_t){0};
+    *text = (cvy_text_t){};
 }

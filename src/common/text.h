@@ -1,5 +1,5 @@
 /* A growing string that remembers running out of memory, so that code which writes one reads
- * straight down and checks once. Start from {0}. */
+ * straight down and checks once. Start from {}. */
 #ifndef CVY_COMMON_TEXT_H
 #define CVY_COMMON_TEXT_H
 

@@ -59,7 +59,7 @@ static cvy_status_t clear(trial_t *t, const cvy_memory_t *memory)
 /* Candidates may differ in their scratchpad and in their weights' form. */
 static cvy_md_t largest_md(const trial_t *t, cvy_arg_t arg)
 {
-    cvy_md_t largest = {0};
+    cvy_md_t largest = {};
 
     for (int i = 0; i < t->count; i++) {
         const cvy_md_t md = cvy_pd_md(t->pds[i], arg);
@@ -110,7 +110,7 @@ static cvy_status_t find_fastest(trial_t *t, int *winner)
         double ms[ROUNDS];
 
         cvy_primitive_destroy(t->primitive);
-        t->primitive = NULL;
+        t->primitive = nullptr;
         t->args.weights.md = cvy_pd_md(t->pds[i], CVY_ARG_WEIGHTS);
         TRY(cvy_primitive_create(&t->primitive, t->pds[i]));
         TRY(cvy_primitive_execute(t->primitive, t->stream, &t->args));
@@ -144,7 +144,7 @@ static cvy_status_t decide(trial_t *t, cvy_text_t *key, int *winner)
 cvy_status_t cvy_tune(const cvy_pd_t *request, const cvy_impl_t *impl, int *winner)
 {
     trial_t *t = cvy_alloc(sizeof *t);
-    cvy_text_t key = {0};
+    cvy_text_t key = {};
 
     if (!t)
         return CVY_OUT_OF_MEMORY;

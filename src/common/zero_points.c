@@ -43,7 +43,7 @@ static cvy_status_t nest_step(cvy_pd_t *pd, const cvy_impl_t *impl, const cvy_pr
                               const cvy_zp_config_t *config)
 {
     cvy_pd_t step = {.engine = pd->engine, .impl = impl, .problem = *problem};
-    cvy_pd_t *child = NULL;
+    cvy_pd_t *child = nullptr;
 
     memcpy(step.config, config, sizeof *config);
     TRY(cvy_request_copy(&child, &step));

@@ -101,7 +101,7 @@ void cvy_border_terms(const cvy_pd_t *pd, const cvy_exec_t *exec, const cvy_bord
     const cvy_box_t kinds = {{{0, 1}, {0, b->count[0]}, {0, b->count[1]}, {0, b->count[2]}}};
     const int count = (int)channels.count;
     int32_t weights_zero_points[CVY_MAX_PANEL];
-    int64_t at[CVY_BOX_AXES] = {0};
+    int64_t at[CVY_BOX_AXES] = {};
     uint32_t per_tap = 0;
 
     if (p->weights_zero_point.dtype) {

@@ -7,10 +7,10 @@
 
 #include "common/impl.h"
 
-/* NULL for an argument that is absent. */
+/* null for an argument that is absent. */
 static inline void *place_address(cvy_place_t place)
 {
-    return place.handle ? (char *)place.handle + place.offset : NULL;
+    return place.handle ? (char *)place.handle + place.offset : nullptr;
 }
 
 static inline float float_from_bits(uint32_t bits)

@@ -20,19 +20,19 @@ static const cvy_impl_t *const convolutions[] = {
     &cvy_phases,
     &cvy_merged_phases, /* keeps all of dst in the scratchpad */
     &cvy_cpu_reference,
-    NULL,
+    nullptr,
 };
 
 static const cvy_impl_t *const reorders[] = {
     &cvy_cpu_pack,
     &cvy_pack_phases,
     &cvy_cpu_reorder,
-    NULL,
+    nullptr,
 };
 
 static cvy_status_t open_engine(cvy_engine_t *engine, const cvy_engine_desc_t *desc)
 {
-    cvy_cpu_device_t chosen = {0};
+    cvy_cpu_device_t chosen = {};
 
     TRY(cvy_choose_isa(&chosen));
 
@@ -64,43 +64,36 @@ static cvy_status_t allocate(cvy_engine_t *engine, size_t bytes, void **handle)
     return *handle ? CVY_SUCCESS : CVY_OUT_OF_MEMORY;
 }
 
-static void release(cvy_engine_t *engine, void *handle)
+static void release(cvy_engine_t *, void *handle)
 {
-    (void)engine;
     cvy_free(handle);
 }
 
 /* A CPU stream has no queue: work is done when its call returns. */
-static cvy_status_t nothing_queued(cvy_stream_t *stream)
+static cvy_status_t nothing_queued(cvy_stream_t *)
 {
-    (void)stream;
     return CVY_SUCCESS;
 }
 
-static void close_stream(cvy_stream_t *stream)
+static void close_stream(cvy_stream_t *)
 {
-    (void)stream;
 }
 
-static cvy_status_t write_buffer(cvy_stream_t *stream, cvy_place_t to, const void *host,
-                                 size_t bytes)
+static cvy_status_t write_buffer(cvy_stream_t *, cvy_place_t to, const void *host, size_t bytes)
 {
-    (void)stream;
     memmove((char *)to.handle + to.offset, host, bytes);
     return CVY_SUCCESS;
 }
 
-static cvy_status_t read_buffer(cvy_stream_t *stream, cvy_place_t from, void *host, size_t bytes)
+static cvy_status_t read_buffer(cvy_stream_t *, cvy_place_t from, void *host, size_t bytes)
 {
-    (void)stream;
     memmove(host, (const char *)from.handle + from.offset, bytes);
     return CVY_SUCCESS;
 }
 
-static cvy_status_t time_work(cvy_stream_t *stream, cvy_status_t (*work)(void *context),
-                              void *context, int rounds, double *ms)
+static cvy_status_t time_work(cvy_stream_t *, cvy_status_t (*work)(void *context), void *context,
+                              int rounds, double *ms)
 {
-    (void)stream;
     for (int round = 0; round < rounds; round++) {
         const double start = cvy_os_milliseconds();
 

@@ -51,7 +51,7 @@ static bool is_residual(const cvy_problem_t *p, const cvy_step_t *step)
 
 bool cvy_epilogue_fuses(const cvy_problem_t *p, int64_t channels, unsigned abilities)
 {
-    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
+    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){});
     float low = 0, high = 0;
     const int steps = find_clamp(p, &low, &high);
 
@@ -102,8 +102,8 @@ void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, cons
     e->first.exact = cvy_stores_accumulator(p);
     e->first.scale = common_value(&p->src_scale, exec->src_scale, 1) *
                      common_value(&p->weights_scale, exec->weights_scale, 1);
-    e->first.scales = p->weights_scale.per_channel ? place_address(exec->weights_scale) : NULL;
-    e->first.biases = p->bias == CVY_F32 ? (const float *)bias : NULL;
+    e->first.scales = p->weights_scale.per_channel ? place_address(exec->weights_scale) : nullptr;
+    e->first.biases = p->bias == CVY_F32 ? (const float *)bias : nullptr;
     e->last.scale = 1 / common_value(&p->dst_scale, exec->dst_scale, 1);
     e->last.shift = common_value(&p->dst_zero_point, exec->dst_zero_point, 0);
     if (is_int8(p->dst.dtype)) {
@@ -163,7 +163,7 @@ static void apply_post_ops(const cvy_epilogue_t *e, const cvy_tile_t *tile, int6
 
     for (int i = 0; i < e->steps; i++) {
         const cvy_step_t *step = &e->problem->steps[i];
-        cvy_operand_t operand = {0};
+        cvy_operand_t operand = {};
 
         if (step->kind >= CVY_SUM)
             operand = find_operand(e, &e->operands[i], tile, pixel, channel, values);

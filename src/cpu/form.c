@@ -58,7 +58,7 @@ cvy_form_t cvy_form_of(const cvy_pd_t *pd, const cvy_problem_t *p, const cvy_pac
 
     if (packing->family < CVY_FORM_GEMM || packing->family > CVY_FORM_WINOGRAD ||
         packing->version != VERSION || b[1] < 1 || b[3] < 1 || b[5] < 1)
-        return (cvy_form_t){0};
+        return (cvy_form_t){};
 
     const cvy_form_t form = cvy_form(pd, p,
                                      (cvy_form_t){.family = packing->family,
@@ -66,7 +66,7 @@ cvy_form_t cvy_form_of(const cvy_pd_t *pd, const cvy_problem_t *p, const cvy_pac
                                                   .block_groups = b[1],
                                                   .slicing = {{1, 1}, {b[2], b[3]}, {b[4], b[5]}}});
 
-    return memcmp(name_of(pd, &form).blocks, b, sizeof packing->blocks) ? (cvy_form_t){0} : form;
+    return memcmp(name_of(pd, &form).blocks, b, sizeof packing->blocks) ? (cvy_form_t){} : form;
 }
 
 cvy_status_t cvy_pd_use_form(cvy_pd_t *pd, const cvy_form_t *form)

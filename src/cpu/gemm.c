@@ -84,7 +84,7 @@ static void run_pass(cvy_gemm_task_t *t, int64_t block, cvy_range_t panels, cvy_
                        .accumulate = !first,
                        .fused = CVY_UNFUSED,
                        .input_sums = input_sums,
-                       .factors = c->needs_input_sums ? factors : NULL};
+                       .factors = c->needs_input_sums ? factors : nullptr};
 
     if (c->needs_input_sums)
         int8_gemm(job->pd)->sum_inputs(&gemm, input_sums);
@@ -142,7 +142,7 @@ static void run_task(int64_t task, void *context)
     cvy_gemm_task_t t;
 
     t.job = job;
-    t.outline = (cvy_outline_t){0};
+    t.outline = (cvy_outline_t){};
     t.scratch = scratch_slot(&c->scratch, job->exec, task);
     t.rows = (cvy_row_t *)(t.scratch + c->at.rows);
     for (t.pixel = pixels.first; cvy_next_box(&t.box, &pixels, &job->epilogue.dst.shape, &c->box);

@@ -115,7 +115,7 @@ static void choose_passes(const cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tens
 /* Tiles go across a tensor's cache lines, which the processor does not foresee. */
 static void plan_prefetches(const cvy_problem_t *p, cvy_gemm_plan_t *c, const cvy_tensor_t *src)
 {
-    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
+    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){});
     const int64_t rows = c->tile_rows * div_up(MEMORY_STEPS, c->depth * shape_size(&c->taps));
 
     if (tensor_bytes(src, p->groups * p->ic) + tensor_bytes(&dst, p->groups * p->oc) <=
@@ -151,7 +151,7 @@ cvy_status_t cvy_plan_gemm(cvy_pd_t *pd)
 
     REQUIRE(pd, p->flow == CVY_FLOW_FORWARD, "not a forward convolution");
 
-    const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){0});
+    const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){});
 
     TRY(choose_form(pd, c, &src));
     cvy_pd_use_zp_table(pd);

@@ -5,7 +5,7 @@ static void list_taps(cvy_gemm_task_t *t, const cvy_box_t *taps)
 {
     const cvy_gemm_plan_t *c = t->job->config;
     const int64_t *step = c->window.steps.tap, *kernel = c->form.slices.axis;
-    int64_t k[CVY_BOX_AXES] = {0};
+    int64_t k[CVY_BOX_AXES] = {};
 
     t->tap_count = 0;
     do {
@@ -105,7 +105,7 @@ void cvy_list_rows(cvy_gemm_task_t *t, const cvy_box_t *taps)
     const bool writes_dst = t->job->epilogue.writes_dst;
     const int64_t a_step = src_step[3], c_step = writes_dst ? dst_step[3] : pitch;
     const bool has_borders = t->job->pd->problem.src_zero_point.dtype;
-    int64_t at[CVY_BOX_AXES] = {0};
+    int64_t at[CVY_BOX_AXES] = {};
     cvy_row_t *row = t->rows;
     uint64_t *masks[3];
 
@@ -177,8 +177,8 @@ void cvy_enter_box(cvy_gemm_task_t *t)
         return;
     t->outline = outline;
     t->reach = taps_in_reach(t);
-    t->listed_taps = (cvy_box_t){0};
-    t->term_channels = (cvy_range_t){0};
+    t->listed_taps = (cvy_box_t){};
+    t->term_channels = (cvy_range_t){};
     if (p->src_zero_point.dtype)
         cvy_borders_find(&t->borders, p, &t->box, t->scratch + t->job->config->at.borders);
 }

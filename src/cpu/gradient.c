@@ -43,11 +43,10 @@ static void accumulate_bias(const cvy_gradient_t *g, int64_t block, cvy_range_t 
     }
 }
 
-static void store_bias(const cvy_gradient_t *g, int64_t block, char *sums, char *scratch)
+static void store_bias(const cvy_gradient_t *g, int64_t block, char *sums, char *)
 {
     const cvy_tile_t tile = bias_block(g, block, sums, 1);
 
-    (void)scratch;
     cvy_tensor_store(g->kernels, &g->bias, 0, block * CVY_MAX_PANEL, &tile, &CVY_IDENTITY);
 }
 
@@ -168,7 +167,7 @@ void cvy_gradient_plan(cvy_pd_t *pd, cvy_gradient_plan_t *plan, int64_t position
 {
     const cvy_problem_t *p = &pd->problem;
     const cvy_shape_t summed =
-        p->bias_sums_src ? cvy_src_tensor(p, (cvy_place_t){0}).shape : output_shape(p);
+        p->bias_sums_src ? cvy_src_tensor(p, (cvy_place_t){}).shape : output_shape(p);
 
     plan_reduction(pd, &plan->weights, positions, blocks, block_bytes, cycles);
     if (!p->bias)

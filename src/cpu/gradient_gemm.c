@@ -52,7 +52,7 @@ static void list_lines(lines_t *lines, const cvy_problem_t *p, const config_t *c
                        const cvy_box_t *box)
 {
     const int64_t *step = c->window.steps.output;
-    int64_t at[CVY_BOX_AXES] = {0};
+    int64_t at[CVY_BOX_AXES] = {};
     int axis = 2;
 
     lines->count = 0;
@@ -85,7 +85,7 @@ static void list_rows(cvy_row_t *rows, const config_t *c, const cvy_box_t *taps,
                       const lines_t *lines, int64_t pitch)
 {
     const int64_t *step = c->window.steps.tap;
-    int64_t k[CVY_BOX_AXES] = {0}, row = 0;
+    int64_t k[CVY_BOX_AXES] = {}, row = 0;
 
     do {
         uint64_t mask = 0;
@@ -183,7 +183,7 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
     }
 }
 
-static void store(const cvy_gradient_t *g, int64_t index, char *sums, char *scratch)
+static void store(const cvy_gradient_t *g, int64_t index, char *sums, char *)
 {
     const cvy_problem_t *p = g->problem;
     const config_t *c = PD_CONFIG(config_t, g->pd);
@@ -191,11 +191,10 @@ static void store(const cvy_gradient_t *g, int64_t index, char *sums, char *scra
     const cvy_box_t taps = tap_set(p, c, block.tap_set);
     const int64_t width = c->blocking.width;
 
-    (void)scratch;
     for (int64_t o = 0; o < block.outputs.count; o += width, sums += c->panel_bytes) {
         cvy_tile_t tile = {sums, width * CVY_UNIT_BYTES, block.inputs.count,
                            min64(width, block.outputs.count - o)};
-        int64_t k[CVY_BOX_AXES] = {0};
+        int64_t k[CVY_BOX_AXES] = {};
 
         do {
             int64_t tap = 0;
@@ -223,7 +222,7 @@ static void plan_prefetches(const cvy_pd_t *pd, const cvy_problem_t *p, config_t
                             const cvy_tensor_t *src)
 {
     const cvy_kernels_t *kernels = pd_isa(pd)->kernels;
-    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
+    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){});
     const int64_t tile =
         tile_rows(kernels->panel_vectors, (int)(c->blocking.width / kernels->lanes));
 
@@ -237,7 +236,7 @@ static void plan_prefetches(const cvy_pd_t *pd, const cvy_problem_t *p, config_t
 /* A few pixels are summed straight into weights whose output channels are contiguous. */
 static bool sums_in_place(const cvy_problem_t *p)
 {
-    const cvy_tensor_t weights = cvy_weights_tensor(p, (cvy_place_t){0});
+    const cvy_tensor_t weights = cvy_weights_tensor(p, (cvy_place_t){});
 
     return is_pointwise(p) && pixel_count(p) > 0 && pixel_count(p) <= FEW_PIXELS &&
            cvy_tensor_holds(&weights, CVY_UNIT_F32, p->oc);
@@ -257,7 +256,7 @@ static void plan(cvy_pd_t *pd, const cvy_problem_t *p, config_t *c)
     c->blocking = cvy_blocking(pd, p, tap_sets, BLOCK_ROWS / shape_size(&c->taps), BLOCK_COLUMNS);
     c->box = cvy_shape_limit(&outputs, min64(BOX_PIXELS, CVY_MAX_TAPS * outputs.axis[3]));
 
-    const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){0});
+    const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){});
 
     const int64_t rows = shape_size(&c->taps) * c->blocking.inputs;
     const int64_t pitch = c->blocking.width * CVY_UNIT_BYTES;

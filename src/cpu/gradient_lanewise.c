@@ -27,7 +27,7 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
     for (int64_t pixel = pixels.first; cvy_next_box(&box, &pixels, &g->dst.shape, &c->lanewise.box);
          pixel = pixels.first) {
         cvy_lanewise_t work = cvy_lanewise_open(g->pd, &c->lanewise, &g->src, &box, blocks,
-                                                (cvy_zero_points_t){0}, scratch);
+                                                (cvy_zero_points_t){}, scratch);
         const cvy_tile_t staged = {scratch + c->dst,
                                    blocks.count * c->lanewise.form.width * CVY_UNIT_BYTES,
                                    box_size(&box), work.groups * p->oc};
@@ -45,13 +45,12 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t pixel
     }
 }
 
-static void store(const cvy_gradient_t *g, int64_t index, char *sums, char *scratch)
+static void store(const cvy_gradient_t *g, int64_t index, char *sums, char *)
 {
     const cvy_problem_t *p = g->problem;
     const cvy_lanewise_plan_t *plan = &PD_CONFIG(config_t, g->pd)->lanewise;
     const cvy_range_t blocks = chunk_blocks(plan, index);
 
-    (void)scratch;
     for (int64_t b = blocks.first; b < range_end(blocks); b++, sums += plan->form.panel_bytes) {
         const cvy_range_t outputs = panel_channels(&plan->form, p, b, 0);
 

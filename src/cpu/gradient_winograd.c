@@ -51,7 +51,7 @@ static void accumulate(const cvy_gradient_t *g, int64_t index, cvy_range_t cells
         tiles.tensor = &g->src;
         tiles.channels =
             (cvy_range_t){block.group * p->ic + block.inputs.first, block.inputs.count};
-        gemm.depth = cvy_spread_tiles(&tiles, block.tap_set, inputs, NULL, 0);
+        gemm.depth = cvy_spread_tiles(&tiles, block.tap_set, inputs, nullptr, 0);
         tiles.tensor = &g->dst;
         gemm.c = sums;
         for (int64_t o = block.outputs.first; o < range_end(block.outputs); o += width) {

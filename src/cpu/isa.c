@@ -18,17 +18,18 @@ enum { AVX2 = 1, AVX_VNNI = 2, AVX512 = 4, AVX512_VNNI = 8, AVX512_BF16 = 16, NE
 
 /* Worst first. sources.cmake has the flags that each was compiled with. */
 static const cvy_isa_t levels[] = {
-    {"generic", 0, &cvy_kernels_generic, &cvy_int8_generic, NULL},
+    {"generic", 0, &cvy_kernels_generic, &cvy_int8_generic, nullptr},
 #if defined __x86_64__
-    {"avx2", AVX2, &cvy_kernels_avx2, &cvy_int8_avx2, NULL},
-    {"avx2_vnni", AVX2 | AVX_VNNI, &cvy_kernels_avx2, &cvy_int8_avx2_vnni, NULL},
-    {"avx512", AVX2 | AVX512, &cvy_kernels_avx512, &cvy_int8_avx512, NULL},
-    {"avx512_vnni", AVX2 | AVX512 | AVX512_VNNI, &cvy_kernels_avx512, &cvy_int8_avx512_vnni, NULL},
+    {"avx2", AVX2, &cvy_kernels_avx2, &cvy_int8_avx2, nullptr},
+    {"avx2_vnni", AVX2 | AVX_VNNI, &cvy_kernels_avx2, &cvy_int8_avx2_vnni, nullptr},
+    {"avx512", AVX2 | AVX512, &cvy_kernels_avx512, &cvy_int8_avx512, nullptr},
+    {"avx512_vnni", AVX2 | AVX512 | AVX512_VNNI, &cvy_kernels_avx512, &cvy_int8_avx512_vnni,
+     nullptr},
     {"avx512_bf16", AVX2 | AVX512 | AVX512_VNNI | AVX512_BF16, &cvy_kernels_avx512,
      &cvy_int8_avx512_vnni, &cvy_bf16_avx512},
 #elif defined __aarch64__
-    {"neon", 0, &cvy_kernels_neon, &cvy_int8_neon, NULL},
-    {"neon_dot", NEON_DOT, &cvy_kernels_neon, &cvy_int8_neon_dot, NULL},
+    {"neon", 0, &cvy_kernels_neon, &cvy_int8_neon, nullptr},
+    {"neon_dot", NEON_DOT, &cvy_kernels_neon, &cvy_int8_neon_dot, nullptr},
 #endif
 };
 
@@ -41,7 +42,7 @@ static const cvy_isa_t levels[] = {
  * F16C and AVX-VNNI in it. */
 static unsigned processor_features(void)
 {
-    unsigned basic[4] = {0}, extended[4] = {0}, features = 0;
+    unsigned basic[4] = {}, extended[4] = {}, features = 0;
 
     __builtin_cpu_init();
     __get_cpuid(1, &basic[0], &basic[1], &basic[2], &basic[3]);
@@ -65,7 +66,7 @@ static atomic_int cap = FROM_ENVIRONMENT;
 
 static cvy_status_t find_level(int *level, const char *name, const char *source)
 {
-    cvy_text_t names = {0};
+    cvy_text_t names = {};
 
     for (*level = COUNT_OF(levels) - 1; *level >= 0; --*level)
         if (!name || !*name || strcasecmp(name, "all") == 0 ||

@@ -10,7 +10,7 @@ typedef struct {
     unsigned features; /* that the processor must have */
     const cvy_kernels_t *kernels;
     const cvy_int8_kernels_t *int8;
-    const cvy_bf16_kernels_t *bf16; /* NULL: bf16 is widened to f32 */
+    const cvy_bf16_kernels_t *bf16; /* null: bf16 is widened to f32 */
 } cvy_isa_t;
 
 /* What a CPU engine keeps in engine->device. */

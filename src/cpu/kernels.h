@@ -56,7 +56,7 @@ static inline cvy_unit_t widened_unit(cvy_dtype_t dtype)
 }
 
 /* Copies a run to a tile, filling a pixel's last unit with zeros. A unit of one channel is the
- * type's widened_unit. `zero_points`, one per channel or NULL, are subtracted from CVY_UNIT_S32. */
+ * type's widened_unit. `zero_points`, one per channel or null, are subtracted from CVY_UNIT_S32. */
 typedef void cvy_stage_fn(const cvy_tile_t *to, cvy_unit_t unit, const cvy_run_t *from,
                           const int32_t *zero_points);
 
@@ -64,7 +64,7 @@ typedef void cvy_stage_fn(const cvy_tile_t *to, cvy_unit_t unit, const cvy_run_t
 typedef struct {
     bool integer;                 /* x is s32 */
     bool exact;                   /* x goes to s32 as it is */
-    const float *scales, *biases; /* NULL: ones, zeros */
+    const float *scales, *biases; /* null: ones, zeros */
     float scale, bias_scale, shift;
     float low, high; /* within the range of an 8-bit destination */
 } cvy_affine_t;
@@ -74,7 +74,7 @@ typedef struct {
 
 /* What a multiplying kernel does to its sums before it stores them. */
 typedef struct {
-    const char *bias; /* one unit per column, or NULL */
+    const char *bias; /* one unit per column, or null */
     float low, high;  /* for floating sums */
     /* They are stored as bf16 if the inputs are, or as bytes through `affine`, from `channel` on.
      */
@@ -111,7 +111,7 @@ typedef struct {
     bool rows_alike;    /* all have the same taps */
     bool accumulate;    /* adds what c held */
     cvy_fused_t fused;
-    /* NULL, or floats laid out like c, added between the bias and the clamp. */
+    /* null, or floats laid out like c, added between the bias and the clamp. */
     const char *residual;
     /* With `factors`, an integer sum gains input_sums[row] * factors[column]. */
     const uint32_t *input_sums, *factors;
@@ -137,7 +137,7 @@ typedef struct {
     int64_t output[CVY_BOX_AXES], tap[3];
 } cvy_steps_t;
 
-/* One for each of some channels, or NULL. */
+/* One for each of some channels, or null. */
 typedef struct {
     const int32_t *src, *weights;
 } cvy_zero_points_t;
@@ -163,7 +163,7 @@ typedef struct {
      * CVY_UNIT_BF16 other than as pairs. */
     cvy_unit_t unit;
     bool bf16_pairs; /* the weights are CVY_UNIT_BF16 too, and `ic` counts units */
-    char *taps;      /* for integers, room for a copy of the weights; else NULL */
+    char *taps;      /* for integers, room for a copy of the weights; else null */
     bool signed_bytes;
     /* The zero points are such that bytes may be multiplied as floats, or that s32
      * inputs come in pairs; see cvy_view_t. */

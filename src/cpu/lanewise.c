@@ -120,9 +120,9 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
     for (int i = 0; i < CVY_BOX_AXES; i++)
         plan->taps.axis[i] = (cvy_range_t){0, plan->form.slices.axis[i]};
 
-    const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){0});
+    const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){});
     const cvy_shape_t outputs = output_shape(p);
-    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
+    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){});
     cvy_window_needs_t needs = {
         .unit = src_unit(pd), .taps = plan->form.slices, .copies = src.group_channels != INT64_MAX};
     int64_t pixels = BOX_PIXELS;
@@ -231,7 +231,7 @@ static const int32_t *zero_points(const job_t *job, const cvy_quant_arg_t *type,
                                   cvy_range_t groups, int64_t channels, int32_t *values)
 {
     if (!type->dtype)
-        return NULL;
+        return nullptr;
     cvy_vector_load(job->epilogue.kernels, type, place, groups.first * channels,
                     groups.count * channels, values);
     return values;
@@ -259,7 +259,7 @@ static void run_chunk(const job_t *job, const cvy_box_t *box, int64_t pixel, cvy
         cvy_lanewise_open(job->pd, &c->plan, &job->src, box, blocks, both, scratch);
 
     dense_steps(box, sums.pitch, steps);
-    work.taps = is_int8(p->src.dtype) ? scratch + c->taps : NULL;
+    work.taps = is_int8(p->src.dtype) ? scratch + c->taps : nullptr;
     work.weights = (char *)place_address(exec->weights) + blocks.first * c->plan.form.panel_bytes;
     work.dst = writes_dst ? channel_address(dst, channel) + corner_offset(dst, box) : sums.data;
     work.dst_steps = writes_dst ? dst->step : steps;

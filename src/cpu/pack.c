@@ -92,7 +92,7 @@ static void pack_piece(piece_t *piece, int64_t slice, char *to)
     for (int64_t u = 0; u < units && lanes > 1; u += lanes)
         job->kernels->stage(
             &(cvy_tile_t){to + u * pitch, lanes * CVY_UNIT_BYTES, form->width, lanes}, CVY_UNIT_S32,
-            &(cvy_run_t){values + u * pitch, CVY_S32, CVY_UNIT_BYTES, pitch}, NULL);
+            &(cvy_run_t){values + u * pitch, CVY_S32, CVY_UNIT_BYTES, pitch}, nullptr);
 }
 
 static void pack_task(int64_t task, void *context)
@@ -142,7 +142,7 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
 {
     cvy_pd_t *pd = primitive->pd;
     job_t job = {
-        PD_CONFIG(config_t, pd), pd_isa(pd)->kernels, exec, cvy_pd_weights_to_pack(pd), {0}};
+        PD_CONFIG(config_t, pd), pd_isa(pd)->kernels, exec, cvy_pd_weights_to_pack(pd), {}};
 
     job.weights = cvy_weights_tensor(&job.problem, exec->src);
     cvy_parallel_for(exec, split_tasks(&job.config->split), pack_task, &job);

@@ -22,7 +22,7 @@ typedef struct {
     bool quantizes;
 } config_t;
 
-_Static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
+static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
 
 typedef struct {
     const cvy_pd_t *pd;
@@ -177,9 +177,9 @@ static void reorder_runs(int64_t begin, int64_t end, void *context)
     const config_t *config = (const config_t *)job->pd->config;
     const int inner = config->order[0];
     const int array_count = config->quantizes ? ARRAY_COUNT : DST + 1;
-    int64_t index[CVY_MAX_DIMS] = {0};
-    int64_t at[ARRAY_COUNT] = {0};
-    int64_t step[ARRAY_COUNT] = {0};
+    int64_t index[CVY_MAX_DIMS] = {};
+    int64_t at[ARRAY_COUNT] = {};
+    int64_t step[ARRAY_COUNT] = {};
 
     for (int64_t run = begin; run < end; run++) {
         int64_t rest = run;

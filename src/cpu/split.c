@@ -9,7 +9,7 @@ static const double SHARING_CYCLES = 150; /* from a sweep on Zen 3 */
 
 double cvy_sharing_cycles(const cvy_problem_t *p)
 {
-    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){0});
+    const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){});
 
     return is_channels_first(&dst) ? 0 : SHARING_CYCLES;
 }
@@ -19,7 +19,7 @@ cvy_split_t cvy_split(const cvy_pd_t *pd, int64_t rows, int64_t columns, cvy_cos
     const double work = cost.cell * (double)rows * (double)columns;
     const int threads =
         work < WORTH_WAKING ? 1 : (int)fmin(cvy_max_threads(pd->engine), work / SMALLEST_TASK);
-    cvy_split_t best = {0};
+    cvy_split_t best = {};
 
     for (int across = 1; across == 1 || across <= min64(threads, columns); across++) {
         const int down = (int)max64(1, min64(threads / across, rows));

@@ -103,7 +103,7 @@ void cvy_tensor_stage(const cvy_kernels_t *kernels, const cvy_tensor_t *t, int64
         const cvy_run_t from = {channel_address(t, channel + c) + offset, t->dtype, pixel_step,
                                 t->channel_step};
 
-        kernels->stage(&part, unit, &from, zero_points ? zero_points + c : NULL);
+        kernels->stage(&part, unit, &from, zero_points ? zero_points + c : nullptr);
         c += part.channels;
     }
 }
@@ -130,7 +130,7 @@ void cvy_tensor_load(const cvy_kernels_t *kernels, const cvy_tensor_t *t, int64_
                                  locate(t, pixel + i, to->pixels - i, &offset), to->channels};
 
         cvy_tensor_stage(kernels, t, offset, t->pixel_step, channel, &part, widened_unit(t->dtype),
-                         NULL);
+                         nullptr);
         i += part.pixels;
     }
 }
@@ -159,5 +159,5 @@ void cvy_vector_load(const cvy_kernels_t *kernels, const cvy_quant_arg_t *type, 
     const int64_t step = type->per_channel ? (int64_t)cvy_dtype_size(type->dtype) : 0;
     const cvy_run_t from = {(char *)place_address(place) + first * step, type->dtype, 0, step};
 
-    kernels->stage(&(cvy_tile_t){to, 0, 1, count}, widened_unit(type->dtype), &from, NULL);
+    kernels->stage(&(cvy_tile_t){to, 0, 1, count}, widened_unit(type->dtype), &from, nullptr);
 }

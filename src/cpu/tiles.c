@@ -119,7 +119,7 @@ static origin_t stage_strip(strip_t *s, const cvy_tiles_t *tiles, cvy_range_t ch
             cvy_tensor_stage(pd_isa(tiles->pd)->kernels, t,
                              s->offset + i * s->interval[0] * t->step[2] +
                                  columns.first * t->step[3],
-                             t->step[3], channels.first, &row, tiles->tiling->form.unit, NULL);
+                             t->step[3], channels.first, &row, tiles->tiling->form.unit, nullptr);
     }
     return origin;
 }
@@ -172,7 +172,7 @@ int64_t cvy_spread_tiles(const cvy_tiles_t *tiles, int64_t slice, cvy_points_t t
 
 void cvy_evaluate_tiles(const cvy_tiles_t *tiles, cvy_points_t to)
 {
-    transform_tiles(tiles, NULL, transforms(tiles)->evaluate, to, NULL, 0);
+    transform_tiles(tiles, nullptr, transforms(tiles)->evaluate, to, nullptr, 0);
 }
 
 void cvy_reduce_tiles(const cvy_tiles_t *tiles, cvy_points_t from, const cvy_epilogue_t *epilogue)
@@ -183,7 +183,7 @@ void cvy_reduce_tiles(const cvy_tiles_t *tiles, cvy_points_t from, const cvy_epi
     const int64_t *size = tiles->tensor->shape.axis;
     strip_t s;
 
-    for (cvy_range_t rest = tiles->cells; next_strip(&s, tiles, &rest, NULL);) {
+    for (cvy_range_t rest = tiles->cells; next_strip(&s, tiles, &rest, nullptr);) {
         const cvy_range_t columns = strip_columns(&s);
         const origin_t origin =
             writes_dst ? in_place(&s, tiles, channels.first) : in_scratch(&s, tiles, columns);

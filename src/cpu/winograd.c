@@ -96,7 +96,7 @@ static void run_pass(const task_t *t, cvy_range_t slices, cvy_range_t depth)
         range_end(slices) == shape_size(&form->slices) && range_end(depth) == form->depth;
     cvy_tap_t taps[CVY_MAX_TAPS];
     cvy_gemm_t gemm = spread_pass(t, slices, depth, taps);
-    uint64_t skipped[CVY_POINTS * CVY_POINTS] = {0};
+    uint64_t skipped[CVY_POINTS * CVY_POINTS] = {};
 
     for (int i = 0; i < slices.count; i++)
         for (uint64_t idle = cvy_idle_points(form, &job->pd->problem, slices.first + i); idle;

@@ -34,7 +34,7 @@ cvy_status_t cvy_set_cache_dir(const char *folder, uint64_t max_bytes)
     pthread_mutex_lock(&settings_lock);
     snprintf(settings.folder, sizeof settings.folder, "%s", folder ? folder : "");
     settings.max_bytes = max_bytes;
-    folder_is_set = folder != NULL;
+    folder_is_set = folder != nullptr;
     pthread_mutex_unlock(&settings_lock);
     return CVY_SUCCESS;
 }
@@ -144,7 +144,7 @@ bool cvy_disk_cache_find(const cvy_disk_cache_t *cache, const cvy_text_t *identi
     const bool found = read_entry(file, &entry, binary);
 
     if (found)
-        futimens(file, NULL);
+        futimens(file, nullptr);
     close(file);
     return found;
 }
@@ -173,7 +173,7 @@ static int latest_first(const void *a, const void *b)
     return (difference > 0) - (difference < 0);
 }
 
-/* Fills up to `capacity` of `files`, or with NULL only counts. */
+/* Fills up to `capacity` of `files`, or with null only counts. */
 static size_t list_files(DIR *folder, listed_t *files, size_t capacity)
 {
     size_t count = 0;
@@ -202,7 +202,7 @@ static void trim(const char *path, uint64_t max_bytes)
 
     if (!folder)
         return;
-    const size_t capacity = list_files(folder, NULL, SIZE_MAX);
+    const size_t capacity = list_files(folder, nullptr, SIZE_MAX);
     listed_t *files = cvy_alloc(capacity * sizeof *files);
     const size_t count = files ? list_files(folder, files, capacity) : 0;
     uint64_t total = 0;

@@ -16,7 +16,7 @@ static void note_fork(void)
 
 static void watch_for_forks(void)
 {
-    pthread_atfork(NULL, NULL, note_fork);
+    pthread_atfork(nullptr, nullptr, note_fork);
 }
 
 cvy_status_t cvy_gpu_check_process(void)

@@ -9,10 +9,7 @@ static const struct {
     const char *type_macro;
     size_t arg, place; /* in cvy_problem_t and cvy_exec_t */
 } VALUES[CVY_GPU_VALUE_COUNT] = {
-#define VALUE(macro, field)                                                                        \
-    {                                                                                              \
-        macro, offsetof(cvy_problem_t, field), offsetof(cvy_exec_t, field)                         \
-    }
+#define VALUE(macro, field) {macro, offsetof(cvy_problem_t, field), offsetof(cvy_exec_t, field)}
     VALUE("BIAS_TYPE", bias),
     VALUE("SRC_SCALE_TYPE", src_scale),
     VALUE("WEIGHTS_SCALE_TYPE", weights_scale),

@@ -31,9 +31,9 @@ const cvy_impl_t *const cvy_gpu_convolutions[] = {
     /* Any flow. */
     &cvy_gpu_direct,
     &cvy_gpu_ref,
-    NULL,
+    nullptr,
 };
 
 const cvy_impl_t *const cvy_gpu_reorders[] = {
-    &cvy_gpu_pack, &cvy_gpu_pack_winograd, &cvy_pack_phases, &cvy_gpu_reorder, NULL,
+    &cvy_gpu_pack, &cvy_gpu_pack_winograd, &cvy_pack_phases, &cvy_gpu_reorder, nullptr,
 };

@@ -3,7 +3,7 @@
 
 #include "common/impl.h"
 
-/* Best first, ended by NULL. */
+/* Best first, ended by null. */
 extern const cvy_impl_t *const cvy_gpu_convolutions[];
 extern const cvy_impl_t *const cvy_gpu_reorders[];
 

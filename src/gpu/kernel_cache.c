@@ -12,7 +12,7 @@ struct cvy_gpu_kernel {
     cvy_text_t source;
     int dynamic_shared_bytes;
     int users;
-    void *program; /* NULL while a thread compiles it */
+    void *program; /* null while a thread compiles it */
 };
 
 typedef struct cvy_kernel_cache {
@@ -25,7 +25,7 @@ typedef struct cvy_kernel_cache {
 } cache_t;
 
 /* The thread is inside cvy_primitive_create_cached, which nested primitives thus obey too. */
-static _Thread_local bool only_cached;
+static thread_local bool only_cached;
 
 cvy_status_t cvy_kernel_cache_create(cvy_gpu_device_t *device)
 {
@@ -33,8 +33,8 @@ cvy_status_t cvy_kernel_cache_create(cvy_gpu_device_t *device)
 
     if (!cache)
         return CVY_OUT_OF_MEMORY;
-    pthread_mutex_init(&cache->lock, NULL);
-    pthread_cond_init(&cache->compiled, NULL);
+    pthread_mutex_init(&cache->lock, nullptr);
+    pthread_cond_init(&cache->compiled, nullptr);
     TAILQ_INIT(&cache->kernels);
     /* PoCL has a cache of its own, and compiles a second time to give out a binary. */
     if (device->identity.length)
@@ -75,11 +75,11 @@ static cvy_gpu_kernel_t *find(const cache_t *cache, const cvy_gpu_kernel_t *want
             k->dynamic_shared_bytes == wanted->dynamic_shared_bytes &&
             memcmp(k->source.data, wanted->source.data, k->source.length) == 0)
             return k;
-    return NULL;
+    return nullptr;
 }
 
 /* A use of the kernel that equals `wanted`, waiting if another thread compiles it; or else of
- * `wanted` itself, now listed for the caller to compile. NULL if the thread may not wait. */
+ * `wanted` itself, now listed for the caller to compile. null if the thread may not wait. */
 static cvy_gpu_kernel_t *acquire(cache_t *cache, cvy_gpu_kernel_t *wanted)
 {
     pthread_mutex_lock(&cache->lock);
@@ -94,7 +94,7 @@ static cvy_gpu_kernel_t *acquire(cache_t *cache, cvy_gpu_kernel_t *wanted)
         cache->idle -= kernel->users == 0;
         cache->stats.memory_hits++;
     } else {
-        kernel = NULL;
+        kernel = nullptr;
     }
     if (kernel)
         kernel->users++;
@@ -106,7 +106,7 @@ static bool load(const cache_t *cache, const cvy_gpu_kernel_t *kernel, const cvy
                  void **program)
 {
     const cvy_gpu_device_t *device = kernel->device;
-    cvy_gpu_binary_t binary = {0};
+    cvy_gpu_binary_t binary = {};
     const bool loaded =
         cvy_disk_cache_find(&cache->disk, &device->identity, &kernel->source, &binary) &&
         device->runtime->load(device, entry, &binary, program) == CVY_SUCCESS;
@@ -119,12 +119,12 @@ static cvy_status_t build(const cache_t *cache, const cvy_gpu_kernel_t *kernel,
                           const cvy_gpu_entry_t *entry, void **program)
 {
     const cvy_gpu_device_t *device = kernel->device;
-    cvy_gpu_binary_t binary = {0};
+    cvy_gpu_binary_t binary = {};
 
     if (only_cached)
         return FAIL(CVY_NOT_CACHED, "kernel %s has not been compiled yet", entry->name);
     TRY(device->runtime->build(device, entry, kernel->source.data, program,
-                               cache->disk.folder[0] ? &binary : NULL));
+                               cache->disk.folder[0] ? &binary : nullptr));
     if (binary.data)
         cvy_disk_cache_store(&cache->disk, &device->identity, &kernel->source, &binary);
     cvy_free(binary.data);
@@ -135,7 +135,7 @@ static cvy_status_t build(const cache_t *cache, const cvy_gpu_kernel_t *kernel,
 static cvy_status_t compile(cache_t *cache, cvy_gpu_kernel_t *kernel, const char *name)
 {
     const cvy_gpu_entry_t entry = {name, kernel->dynamic_shared_bytes};
-    void *program = NULL;
+    void *program = nullptr;
     const bool on_disk = load(cache, kernel, &entry, &program);
     const cvy_status_t status = on_disk ? CVY_SUCCESS : build(cache, kernel, &entry, &program);
 
@@ -158,9 +158,9 @@ cvy_status_t cvy_gpu_compile(cvy_engine_t *engine, cvy_text_t *source, const cha
 {
     cvy_gpu_device_t *device = device_of(engine);
     cvy_status_t status = source->status != CVY_SUCCESS ? source->status : cvy_gpu_check_process();
-    cvy_gpu_kernel_t *wanted = status == CVY_SUCCESS ? cvy_alloc(sizeof *wanted) : NULL;
+    cvy_gpu_kernel_t *wanted = status == CVY_SUCCESS ? cvy_alloc(sizeof *wanted) : nullptr;
 
-    *kernel = NULL;
+    *kernel = nullptr;
     if (!wanted) {
         cvy_text_release(source);
         return status == CVY_SUCCESS ? CVY_OUT_OF_MEMORY : status;
@@ -168,7 +168,7 @@ cvy_status_t cvy_gpu_compile(cvy_engine_t *engine, cvy_text_t *source, const cha
     wanted->device = device;
     wanted->source = *source;
     wanted->dynamic_shared_bytes = dynamic_shared_bytes;
-    *source = (cvy_text_t){0};
+    *source = (cvy_text_t){};
 
     cvy_gpu_kernel_t *listed = acquire(device->kernels, wanted);
 
@@ -210,7 +210,7 @@ void cvy_gpu_kernel_release(cvy_gpu_kernel_t *kernel)
     if (!kernel || cvy_gpu_check_process() != CVY_SUCCESS)
         return;
     cache_t *cache = kernel->device->kernels;
-    cvy_gpu_kernel_t *evicted = NULL;
+    cvy_gpu_kernel_t *evicted = nullptr;
 
     pthread_mutex_lock(&cache->lock);
     TAILQ_REMOVE(&cache->kernels, kernel, link);
@@ -232,7 +232,7 @@ cvy_status_t cvy_primitive_create_cached(cvy_primitive_t **primitive, cvy_pd_t *
 
 cvy_cache_stats_t cvy_engine_cache_stats(const cvy_engine_t *engine)
 {
-    cvy_cache_stats_t stats = {0};
+    cvy_cache_stats_t stats = {};
 
     if (engine && engine->info.kind == CVY_GPU && cvy_gpu_check_process() == CVY_SUCCESS) {
         cache_t *cache = device_of(engine)->kernels;
@@ -258,7 +258,7 @@ cvy_status_t cvy_gpu_launch(cvy_stream_t *stream, const cvy_gpu_kernel_t *kernel
 bool cvy_kernel_cache_recall(const cvy_engine_t *engine, const cvy_text_t *key, int *winner)
 {
     const cvy_gpu_device_t *device = device_of(engine);
-    cvy_gpu_binary_t entry = {0};
+    cvy_gpu_binary_t entry = {};
     const bool found =
         cvy_disk_cache_find(&device->kernels->disk, &device->identity, key, &entry) &&
         entry.bytes == sizeof *winner;

@@ -31,7 +31,7 @@ static cvy_quant_t quant_of(const cvy_reorder_problem_t *r, int which)
 
 static operand_t tensor_operand(const cvy_md_t *md)
 {
-    operand_t operand = {0};
+    operand_t operand = {};
 
     memcpy(operand.stride, md->strides, (size_t)md->ndims * sizeof md->strides[0]);
     if (md->groups > 1) {
@@ -44,7 +44,7 @@ static operand_t tensor_operand(const cvy_md_t *md)
 /* Dense over the dimensions in the mask. */
 static operand_t quant_operand(const cvy_md_t *md, int mask)
 {
-    operand_t operand = {0};
+    operand_t operand = {};
     int64_t stride = 1;
 
     for (int i = md->ndims - 1; i >= 0; i--) {
@@ -160,7 +160,7 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
         else
             args.operand[i].offset = (int64_t)places[i].offset;
         if (!quant.dtype || quant.host_scalar)
-            places[i].handle = NULL;
+            places[i].handle = nullptr;
         cvy_gpu_add_param(&launch, &places[i].handle, sizeof places[i].handle);
     }
     cvy_gpu_add_param(&launch, &args, sizeof args);

@@ -24,7 +24,7 @@ table_t *cvy_repertoires_create(void)
     table_t *table = cvy_alloc(sizeof *table);
 
     if (table)
-        pthread_mutex_init(&table->lock, NULL);
+        pthread_mutex_init(&table->lock, nullptr);
     return table;
 }
 

@@ -29,7 +29,7 @@ cvy_text_t cvy_gpu_begin_source(const cvy_engine_t *engine)
         [CVY_S32] = "S32",     [CVY_S8] = "S8",   [CVY_U8] = "U8",
     };
     const cvy_gpu_traits_t *traits = cvy_gpu_traits(engine);
-    cvy_text_t source = {0};
+    cvy_text_t source = {};
 
     cvy_text_reserve(&source, 96 << 10); /* so that no source has to grow */
     cvy_gpu_define(&source, dialects[traits->dialect], 1);
@@ -44,7 +44,7 @@ cvy_text_t cvy_gpu_begin_source(const cvy_engine_t *engine)
 cvy_status_t cvy_gpu_create_kernel(cvy_primitive_t *primitive, cvy_text_t *source,
                                    const char *entry, int shared_bytes)
 {
-    cvy_gpu_kernel_t *kernel = NULL;
+    cvy_gpu_kernel_t *kernel = nullptr;
 
     TRY(cvy_gpu_compile(primitive->pd->engine, source, entry, shared_bytes, &kernel));
     primitive->state = kernel;

@@ -7,15 +7,13 @@ list(APPEND kernels
   ${PROJECT_SOURCE_DIR}/src/common/formulas.h ${PROJECT_SOURCE_DIR}/src/common/formulas_scalar.h)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(declarations "")
+set(definitions "#include \"kernel_files.h\"\n")
 foreach(file IN LISTS kernels)
-  get_filename_component(name ${file} NAME_WE)
+  cmake_path(GET file STEM name)
   string(APPEND declarations "extern const char cvy_kernel_${name}[];\n")
+  string(APPEND definitions "const char cvy_kernel_${name}[] = {\n#embed \"${file}\"\n, 0};\n")
 endforeach()
-file(CONFIGURE OUTPUT ${generated}/kernel_files.h CONTENT "${declarations}")
-add_custom_command(OUTPUT ${generated}/kernel_files.c
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${generated}/kernel_files.c "-DFILES=${kernels}"
-          -P ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake
-  DEPENDS ${kernels} ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake
-  VERBATIM)
+file(GENERATE OUTPUT ${generated}/kernel_files.h CONTENT "${declarations}")
+file(GENERATE OUTPUT ${generated}/kernel_files.c CONTENT "${definitions}")
 target_sources(convoy_objects PRIVATE ${generated}/kernel_files.c)
 target_include_directories(convoy_objects PRIVATE ${generated})

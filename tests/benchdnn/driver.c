@@ -46,7 +46,7 @@ int occurrences(const char *text, const char *part)
 
 static void redirect(int out, int error)
 {
-    fflush(NULL);
+    fflush(nullptr);
     dup2(out, STDOUT_FILENO);
     dup2(error, STDERR_FILENO);
 }
@@ -59,7 +59,7 @@ int benchdnn(const char *format, ...)
     vsnprintf(line, sizeof line, format, args);
     va_end(args);
     int count = 0;
-    for (char *word = strtok(line, " "); word && count < COUNT(words); word = strtok(NULL, " "))
+    for (char *word = strtok(line, " "); word && count < COUNT(words); word = strtok(nullptr, " "))
         words[count++] = word;
 
     int out = dup(STDOUT_FILENO), error = dup(STDERR_FILENO), log = creat("output", 0600);
@@ -74,9 +74,8 @@ int benchdnn(const char *format, ...)
     return status;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)status, (void)type, (void)walk;
     return remove(path);
 }
 

@@ -159,9 +159,9 @@ static const struct {
     fault_t fault;
     const char *line, *message; /* no message: it must pass */
 } trials[] = {
-    {NO_FAULT, "--dt=f32,f16,bf16,u8:s8:s32 " SPATIAL, NULL},
-    {NO_FAULT, "--dir=FWD_B,FWD_D --dt=f32:f32:s32,f16:f16:s32 " SPATIAL, NULL},
-    {NO_FAULT, "--dir=BWD_WB mb2ic8oc64_ih1oh32kh2ph1", NULL},
+    {NO_FAULT, "--dt=f32,f16,bf16,u8:s8:s32 " SPATIAL, nullptr},
+    {NO_FAULT, "--dir=FWD_B,FWD_D --dt=f32:f32:s32,f16:f16:s32 " SPATIAL, nullptr},
+    {NO_FAULT, "--dir=BWD_WB mb2ic8oc64_ih1oh32kh2ph1", nullptr},
     {DROPPED_TAP, "--dir=FWD_D --dt=f32:f32:s32 " SPATIAL, "are wrong"},
     {DROPPED_TAP, SPATIAL, "(n=0, c=7, h="},
     {DROPPED_TAP, "--dt=bf16 " SPATIAL, "are wrong"},
@@ -183,17 +183,17 @@ static const struct {
     {READ_BEFORE, SPATIAL, "nan"},
     {WRONG_BIAS_GRADIENT, "--dir=BWD_WB " SPATIAL, "1 of 8 elements of bias"},
 
-    {HONEST, "--dt=f32,f16,bf16,u8:s8:s32,s8:s8:s32 " MATRIX(4608), NULL},
-    {HONEST, "--dt=u8:s8:s8 --attr-scales=wei:per_oc " MATRIX(64), NULL},
-    {MATRIX_UNIT, "--dt=f16:f16:f32 " MATRIX(18432), NULL},
+    {HONEST, "--dt=f32,f16,bf16,u8:s8:s32,s8:s8:s32 " MATRIX(4608), nullptr},
+    {HONEST, "--dt=u8:s8:s8 --attr-scales=wei:per_oc " MATRIX(64), nullptr},
+    {MATRIX_UNIT, "--dt=f16:f16:f32 " MATRIX(18432), nullptr},
     {F16_ACCUMULATION, "--dt=f16 " MATRIX(64), "decimals"},
     {F16_ACCUMULATION, "--dt=f16 " MATRIX(18432), "decimals"},
     {TF32_INPUTS, MATRIX(4), "decimals"},
     {TF32_INPUTS, MATRIX(18432), "decimals"},
     {TF32_INPUTS, "--alg=auto " MATRIX(4608), "decimals"},
-    {TF32_INPUTS, "--attr-fpmath=tf32 " MATRIX(4608), NULL},
+    {TF32_INPUTS, "--attr-fpmath=tf32 " MATRIX(4608), nullptr},
     {BF16_INPUTS, "--attr-fpmath=tf32 " MATRIX(576), "decimals"},
-    {BF16_INPUTS, "--attr-fpmath=bf16 " MATRIX(576), NULL},
+    {BF16_INPUTS, "--attr-fpmath=bf16 " MATRIX(576), nullptr},
     {TRUNCATED_OUTPUT, "--dt=bf16 " MATRIX(64), "decimals"},
     {TRUNCATED_OUTPUT, "--dt=u8:s8:s8 --attr-scales=wei:per_oc " MATRIX(64), "are wrong"},
     {HALVED_WEIGHTS, "--dt=s8:s8:s32 " MATRIX(16), "are wrong"},
@@ -216,7 +216,7 @@ START_TEST(faults_fail_and_honest_arithmetic_passes)
 {
     const char *message = trials[_i].message;
     int status = run_with(trials[_i].fault, trials[_i].line);
-    ck_assert_msg(status == (message != NULL), "exit status %d after:\n%.1500s", status, output);
+    ck_assert_msg(status == (message != nullptr), "exit status %d after:\n%.1500s", status, output);
     ASSERT_HAS(output, message ? message : "skipped:0 failed:0");
 }
 END_TEST
@@ -258,12 +258,12 @@ static const char *const post_ops[] = {
 /* An interval that has grown too wide would pass anything. */
 START_TEST(no_post_op_loosens_the_bound)
 {
-    text_t line = {0};
+    text_t line = {};
     text_add(&line, "--data=decimals --attr-post-ops=%s mb1ic8oc10iw100kw1", post_ops[_i]);
     ck_assert_int_eq(run_with(SLIGHTLY_OFF, line.chars), 1);
     text_free(&line);
     ASSERT_HAS(output, "data set:\n");
-    ck_assert_int_gt(strtol(strstr(output, "data set:\n") + strlen("data set:"), NULL, 10), 900);
+    ck_assert_int_gt(strtol(strstr(output, "data set:\n") + strlen("data set:"), nullptr, 10), 900);
 }
 END_TEST
 

@@ -39,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = strndup((const char *)data, size), *words[MAX_WORDS];
     int count = 0;
     if (strncmp(text, "--ck ", strlen("--ck ")) == 0) {
-        for (char *word = strtok(text, " "); word && count < MAX_WORDS; word = strtok(NULL, " "))
+        for (char *word = strtok(text, " "); word && count < MAX_WORDS; word = strtok(nullptr, " "))
             words[count++] = word;
         read_words(count, words);
     } else if (!memchr(data, '/', size) && !strcasestr(text, "match=")) {

@@ -34,7 +34,7 @@ START_TEST(missing_sizes_follow_from_the_rest)
 {
     shape_t shape;
     ck_assert(shape_parse(&shape, shapes[_i].problem, shapes[_i].deconv));
-    text_t sizes = {0};
+    text_t sizes = {};
     for (const axis_t *axis = shape.axis + 3 - shape.axes; axis < shape.axis + 3; axis++)
         text_add(&sizes, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 ";", axis->in, axis->out,
                  axis->pad_begin, axis->pad_end);
@@ -57,7 +57,7 @@ static const struct {
 
 START_TEST(a_name_may_end_in_a_count)
 {
-    text_t word = {0};
+    text_t word = {};
     text_add(&word, TINY "%s", names[_i].suffix);
     shape_t shape;
     ck_assert(shape_parse(&shape, word.chars, false));
@@ -69,7 +69,7 @@ END_TEST
 
 START_TEST(a_long_name_is_cut_short_and_keeps_its_count)
 {
-    text_t word = {0};
+    text_t word = {};
     text_add(&word, TINY "n\"%05000d*4\"", 0);
     shape_t shape;
     ck_assert(shape_parse(&shape, word.chars, false));
@@ -100,7 +100,7 @@ static const struct {
 START_TEST(tags_give_strides)
 {
     tag_t tag;
-    const char *unsupported = NULL;
+    const char *unsupported = nullptr;
     cvy_md_t md = cvy_md(CVY_F32, CVY_ANY, tags[_i].dims);
     ck_assert(tag_parse(&tag, tags[_i].tag, &unsupported) && !unsupported);
     ck_assert(tag_apply(tag.letters, &md, 2, 3));
@@ -219,7 +219,7 @@ static const struct {
 
 START_TEST(a_typo_gives_file_line_and_cause_before_anything_runs)
 {
-    text_t batch = {0};
+    text_t batch = {};
     text_add(&batch, TINY "\r\n--dt=f32,\\\n  f16\n%s\n", typos[_i].word);
     write_file("batch", batch.chars);
     text_free(&batch);

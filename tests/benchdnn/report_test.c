@@ -11,7 +11,7 @@
 static double number_after(const char *label)
 {
     ASSERT_HAS(output, label);
-    return strtod(strstr(output, label) + strlen(label), NULL);
+    return strtod(strstr(output, label) + strlen(label), nullptr);
 }
 
 START_TEST(the_template_gives_each_figure_in_its_unit)
@@ -26,7 +26,7 @@ START_TEST(the_template_gives_each_figure_in_its_unit)
                        .create_ms = 0.5,
                        .time = {2, 4, 8},
                        .roofline = {8000, 625}};
-    text_t line = {0};
+    text_t line = {};
     ck_assert(template_expand("%idx% %name% %desc% %prb% %engine% %impl% %Gops% %ctime% %time% "
                               "%-time% %0time% %+time% %Gflops% %0Tflops% %+Gbw% %roofline%%%",
                               &result, &line));
@@ -92,7 +92,7 @@ START_TEST(a_profile_log_is_a_batch_file)
                  "g2ic4oc6ih7kh3sh2ph1 --deconv --reset --dir=BWD_WB ic2oc3id3kd2sd2");
     cvy_set_verbose(0);
     ck_assert_int_eq(status, 0);
-    text_t log = {0};
+    text_t log = {};
     for (const char *line = output; *line; line += strcspn(line, "\n") + 1)
         if (*line == '-' || *line == '#')
             text_add(&log, "%.*s\n", (int)strcspn(line, "\n"), line);
@@ -114,14 +114,14 @@ static bool note_heap(void *context, const case_t *c)
 
 START_TEST(a_long_batch_streams_in_constant_memory)
 {
-    text_t batch = {0};
+    text_t batch = {};
     for (int i = 1; i <= 50000; i++)
         text_add(&batch, "--reset --mb=%d,1 --attr-post-ops=relu ic1oc1iw%dkw1\n", i, i);
     write_file("long", batch.chars);
     text_free(&batch);
     char *words[] = {"--batch=long"};
     static plan_t plan;
-    size_t bytes[2] = {0};
+    size_t bytes[2] = {};
     ck_assert(script_plan(&plan, 1, words) && script_run(&plan, 1, words, note_heap, bytes));
     ck_assert_int_eq(plan.cases, 100000);
     ck_assert_uint_le(bytes[1], bytes[0] + 4096);

@@ -60,12 +60,14 @@ endif()
 
 find_program(QEMU_X86_64 qemu-x86_64)
 find_program(QEMU_AARCH64 qemu-aarch64)
-find_program(AARCH64_COMPILER aarch64-linux-gnu-gcc)
+# Clang, since Debian's cross GCC predates C23. That package supplies the linker and the libraries.
+find_program(AARCH64_CLANG clang-22)
+find_program(AARCH64_LINKER aarch64-linux-gnu-ld)
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()
-if(NOT QEMU_X86_64 OR NOT QEMU_AARCH64 OR NOT AARCH64_COMPILER)
-  message(STATUS "Not testing emulated processors: needs qemu-user and gcc-aarch64-linux-gnu")
+if(NOT QEMU_X86_64 OR NOT QEMU_AARCH64 OR NOT AARCH64_CLANG OR NOT AARCH64_LINKER)
+  message(NOTICE "No qemu-user, clang-22 or gcc-aarch64-linux-gnu: emulated processors are left out")
   return()
 endif()
 
@@ -76,8 +78,9 @@ set(cross ${CMAKE_CURRENT_BINARY_DIR}/aarch64)
 add_test(NAME cpu.aarch64_build COMMAND ${CMAKE_CTEST_COMMAND}
   --build-and-test ${PROJECT_SOURCE_DIR} ${cross} --build-generator ${CMAKE_GENERATOR}
   --build-noclean --build-target benchdnn --build-options -DCMAKE_SYSTEM_NAME=Linux
-  -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=${AARCH64_COMPILER}
-  -DCONVOY_WERROR=${CONVOY_WERROR})
+  -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=${AARCH64_CLANG}
+  -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu -DOpenMP_C_FLAGS=-fopenmp=libgomp
+  -DOpenMP_C_LIB_NAMES=gomp -DOpenMP_gomp_LIBRARY=-lgomp -DCONVOY_WERROR=${CONVOY_WERROR})
 set_tests_properties(cpu.aarch64_build PROPERTIES FIXTURES_SETUP aarch64)
 
 # Each processor's best level: the Cortex-A53 has no dot product.

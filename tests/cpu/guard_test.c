@@ -19,9 +19,9 @@ static guarded_t guard(cvy_memory_t *memory, bool at_end)
     const size_t alignment = (size_t)max64(memory->md.alignment, 1);
 
     if (!memory->handle)
-        return (guarded_t){0};
+        return (guarded_t){};
 
-    char *pages = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages = mmap(nullptr, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     ck_assert(pages != MAP_FAILED && mprotect(pages + page, room, PROT_READ | PROT_WRITE) == 0);
 
@@ -70,7 +70,7 @@ static cvy_status_t repeat_guarded(const device_t *on, const cvy_primitive_t *pr
 
 static cvy_status_t run_guarded(const device_t *on, const layer_t *layer, cvy_pd_t *pd)
 {
-    cvy_primitive_t *primitive = NULL;
+    cvy_primitive_t *primitive = nullptr;
     buffers_t buffers;
     cvy_status_t status = upload_layer(&buffers, on, layer, pd);
 
@@ -90,7 +90,7 @@ static cvy_status_t stays_inside(const device_t *on, uint64_t seed)
                                                CVY_BACKWARD_WEIGHTS);
     const bool quantized = prop == CVY_FORWARD && percent(&random, 40);
     layer_t layer = random_layer(&random, CVY_CONVOLUTION, prop, quantized);
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     layer.attr.user_scratchpad = true;
 

@@ -93,7 +93,7 @@ START_TEST(int8_winograd_is_exact_at_the_extremes)
 
     for (int i = 0; i < 2 * COUNT_OF(cases); i++) {
         const int64_t kernel = cases[i / 2].kernel, size = 10;
-        random_t *signs = cases[i / 2].has_signs ? &random : NULL;
+        random_t *signs = cases[i / 2].has_signs ? &random : nullptr;
         layer_t layer = shaped_layer((shape_t){2, 1, cases[i / 2].channels, 3, size, kernel, 1, 0},
                                      CVY_FORWARD, CVY_WINOGRAD);
 

@@ -18,12 +18,12 @@ START_TEST(the_isa_is_capped_by_the_environment_or_a_call)
     const char *before = cvy_engine_info(device.engine)->selection;
     const char *variable = getenv("CONVOY_MAX_CPU_ISA");
     char *given = strdup(variable ? variable : "all");
-    cvy_engine_t *engine = NULL;
+    cvy_engine_t *engine = nullptr;
 
     setenv("CONVOY_MAX_CPU_ISA", "Generic", 1);
     assert_selection("generic: ");
     setenv("CONVOY_MAX_CPU_ISA", "sse9", 1);
-    ASSERT_FAILS(cvy_engine_create(&engine, &(cvy_engine_desc_t){0}), CVY_INVALID_ARGUMENT,
+    ASSERT_FAILS(cvy_engine_create(&engine, &(cvy_engine_desc_t){}), CVY_INVALID_ARGUMENT,
                  "CONVOY_MAX_CPU_ISA is \"sse9\", expected generic, ");
     ASSERT_FAILS(cvy_set_max_cpu_isa("sse9"), CVY_INVALID_ARGUMENT, "name is \"sse9\"");
     ASSERT_OK(cvy_set_max_cpu_isa("generic"));
@@ -42,7 +42,7 @@ START_TEST(small_bf16_groups_run_from_widened_weights)
 
     const device_t widening = open_cpu(1);
     layer_t layer = shaped_layer((shape_t){2, 8, 2, 2, 9, 3, 1, 0}, CVY_FORWARD, CVY_DIRECT);
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     ASSERT_OK(cvy_set_max_cpu_isa("avx512_bf16"));
     set_dtypes(&layer, CVY_BF16, CVY_BF16, CVY_F32);
@@ -80,7 +80,7 @@ static cvy_status_t plans_within_bounds(const device_t *on, uint64_t seed)
     layer_t layer = shaped_layer(huge_shape(&random), (cvy_prop_t)(seed % 4 == 0), CVY_AUTO);
     const cvy_dtype_t dtype = (cvy_dtype_t)ONE_OF(&random, CVY_F32, CVY_F32, CVY_BF16, CVY_S8);
     const size_t limit = (size_t)cvy_engine_info(on->engine)->compute_units * 4000000;
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     set_dtypes(&layer, dtype, dtype, dtype);
     layer.conv.src.layout = layer.conv.dst.layout = (cvy_layout_t)between(&random, 0, 1);
@@ -104,7 +104,7 @@ START_TEST(any_size_has_a_tuned_implementation_within_four_megabytes_a_thread)
 static bool uses_winograd(shape_t shape, cvy_prop_t prop, cvy_algorithm_t algorithm)
 {
     const layer_t layer = shaped_layer(shape, prop, algorithm);
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     ASSERT_OK(create_pd(&pd, &device, &layer));
 

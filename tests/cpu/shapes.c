@@ -25,7 +25,7 @@ layer_t shaped_layer(shape_t s, cvy_prop_t prop, cvy_algorithm_t algorithm)
 
 device_t open_cpu(int threads)
 {
-    device_t cpu = {0};
+    device_t cpu = {};
 
     ASSERT_OK(cvy_engine_create(&cpu.engine, &(cvy_engine_desc_t){.threads = threads}));
     ASSERT_OK(cvy_stream_create(&cpu.stream, cpu.engine));

@@ -31,9 +31,9 @@ static count_t count_tasks(shape_t shape, cvy_prop_t prop, cvy_algorithm_t algor
 {
     const device_t cpu = open_cpu(64);
     layer_t layer = shaped_layer(shape, prop, algorithm);
-    count_t count = {0};
-    cvy_primitive_t *primitive = NULL;
-    cvy_pd_t *pd = NULL;
+    count_t count = {};
+    cvy_primitive_t *primitive = nullptr;
+    cvy_pd_t *pd = nullptr;
     buffers_t buffers;
 
     layer.pool = (cvy_thread_pool_t){run_and_count, &count};

@@ -60,7 +60,7 @@ endif()
 find_path(CONVOY_CUDA_INCLUDE cuda.h PATHS /usr/local/cuda/include)
 find_library(CONVOY_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 PATHS /usr/local/cuda/lib64)
 if(CONVOY_CUDA_INCLUDE AND CONVOY_NVRTC)
-  get_filename_component(nvrtc_folder ${CONVOY_NVRTC} DIRECTORY)
+  cmake_path(GET CONVOY_NVRTC PARENT_PATH nvrtc_folder)
   add_library(mock_cuda SHARED mock_cuda.c)
   set_target_properties(mock_cuda PROPERTIES
     OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock)

@@ -20,7 +20,7 @@ enum { SHARED_BYTES = 200 * 1024 };
 
 static cvy_status_t compile(rig_t *rig, const char *body)
 {
-    cvy_text_t source = {0};
+    cvy_text_t source = {};
 
     cvy_text_append(&source, "extern \"C\" __global__ void k(int *p, long long) { %s }", body);
     return cvy_gpu_compile(rig->engine, &source, "k", SHARED_BYTES, &rig->kernel);
@@ -71,7 +71,7 @@ START_TEST(every_constant_has_its_real_value)
 
 START_TEST(cuda_is_the_first_choice)
 {
-    cvy_engine_t *engine = NULL;
+    cvy_engine_t *engine = nullptr;
 
     ASSERT_OK(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU}));
     ck_assert_int_eq(cvy_engine_info(engine)->runtime, CVY_RUNTIME_CUDA);
@@ -136,7 +136,7 @@ static cvy_status_t use_everything(rig_t *rig)
 {
     const int written = 1234;
     int read = 0;
-    double ms[2] = {0};
+    double ms[2] = {};
 
     TRY(open_rig(rig));
     TRY(cvy_buffer_write(rig->stream, rig->buffer.handle, 8, &written, sizeof written));
@@ -191,8 +191,8 @@ START_TEST(the_hosts_context_and_stream_stay_its_own)
 {
     rig_t host;
     rig_t guest = {.launch = {.blocks = 1, .threads = 32}};
-    CUcontext context = NULL;
-    CUstream stream = NULL;
+    CUcontext context = nullptr;
+    CUstream stream = nullptr;
 
     ASSERT_OK(open_rig(&host));
     ASSERT_OK(cvy_cuda_engine_context(host.engine, &context));
@@ -200,7 +200,7 @@ START_TEST(the_hosts_context_and_stream_stay_its_own)
     const int objects = mock_cuda.objects;
 
     ASSERT_OK(cvy_cuda_engine_create(&guest.engine, context));
-    ASSERT_FAILS(cvy_hip_stream_create(&guest.stream, guest.engine, NULL), CVY_INVALID_ARGUMENT,
+    ASSERT_FAILS(cvy_hip_stream_create(&guest.stream, guest.engine, nullptr), CVY_INVALID_ARGUMENT,
                  "is CUDA, expected HIP");
     ASSERT_OK(cvy_cuda_stream_create(&guest.stream, guest.engine, stream));
     ASSERT_OK(compile(&guest, ""));
@@ -214,9 +214,9 @@ START_TEST(the_hosts_context_and_stream_stay_its_own)
 START_TEST(a_hosts_graph_keeps_its_kernel_and_scratchpad)
 {
     rig_t rig;
-    CUcontext context = NULL;
-    CUstream stream = NULL;
-    CUgraph graph = NULL;
+    CUcontext context = nullptr;
+    CUstream stream = nullptr;
+    CUgraph graph = nullptr;
 
     ASSERT_OK(open_rig(&rig));
     ASSERT_OK(cvy_cuda_engine_context(rig.engine, &context));

@@ -26,9 +26,9 @@ static int compiles(int first, int count)
 
 static size_t count_files(const char *pattern)
 {
-    glob_t found = {0};
+    glob_t found = {};
 
-    glob(pattern, 0, NULL, &found);
+    glob(pattern, 0, nullptr, &found);
     const size_t count = found.gl_pathc;
 
     globfree(&found);
@@ -41,7 +41,7 @@ static const char *only_entry(void)
     static glob_t found;
 
     globfree(&found);
-    ck_assert_int_eq(glob("cache/*", 0, NULL, &found), 0);
+    ck_assert_int_eq(glob("cache/*", 0, nullptr, &found), 0);
     ck_assert_uint_eq(found.gl_pathc, 1);
     return found.gl_pathv[0];
 }
@@ -65,7 +65,7 @@ START_TEST(entries_serve_later_engines_of_the_same_driver)
 
 START_TEST(the_default_folder_is_the_users_own)
 {
-    char *home = getcwd(NULL, 0);
+    char *home = getcwd(nullptr, 0);
 
     setenv("HOME", home, 1);
     unsetenv("XDG_CACHE_HOME");
@@ -168,7 +168,7 @@ static int share_folder(int index)
 {
     writes_to_live = index % 2 ? index : 0;
     for (int round = 0; round < 3; round++) {
-        cvy_engine_t *engine = NULL;
+        cvy_engine_t *engine = nullptr;
 
         TRY(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU}));
         for (int i = 0; i < KERNELS; i++)

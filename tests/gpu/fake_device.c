@@ -45,25 +45,23 @@ static cvy_status_t build(const cvy_gpu_device_t *gpu, const cvy_gpu_entry_t *en
     return CVY_SUCCESS;
 }
 
-static void unload(const cvy_gpu_device_t *gpu, void *program)
+static void unload(const cvy_gpu_device_t *, void *program)
 {
-    (void)gpu;
     cvy_free(program);
     fake.programs--;
 }
 
 static bool is_in_graph(const void *program)
 {
-    return strtol(program, NULL, 10) == FAKE_CAPTURED;
+    return strtol(program, nullptr, 10) == FAKE_CAPTURED;
 }
 
 /* The one parameter is the source that the program should have come from. */
-static cvy_status_t launch(cvy_stream_t *stream, void *program, const cvy_gpu_launch_t *call)
+static cvy_status_t launch(cvy_stream_t *, void *program, const cvy_gpu_launch_t *call)
 {
     char *expected = translate(call->values[0]);
     const bool same = memcmp(program, expected, FAKE_BINARY_BYTES) == 0;
 
-    (void)stream;
     cvy_free(expected);
     return same ? CVY_SUCCESS : FAIL(CVY_RUNTIME_ERROR, "the wrong binary ran");
 }
@@ -88,7 +86,7 @@ cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_de
 
 cvy_engine_t *fake_open(void)
 {
-    cvy_engine_t *engine = NULL;
+    cvy_engine_t *engine = nullptr;
 
     fake.builds = 0;
     ASSERT_OK(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU}));
@@ -104,7 +102,7 @@ void fake_close(cvy_engine_t *engine)
 cvy_status_t fake_compile(cvy_engine_t *engine, const char *entry, int number,
                           cvy_gpu_kernel_t **kernel)
 {
-    cvy_text_t source = {0};
+    cvy_text_t source = {};
 
     cvy_text_append(&source, "%d", number);
     return cvy_gpu_compile(engine, &source, entry, 0, kernel);
@@ -114,11 +112,11 @@ cvy_status_t fake_use(cvy_engine_t *engine, int number)
 {
     char source[16];
     const cvy_gpu_launch_t call = {.blocks = 1, .values = {source}};
-    cvy_gpu_kernel_t *kernel = NULL;
+    cvy_gpu_kernel_t *kernel = nullptr;
 
     snprintf(source, sizeof source, "%d", number);
     TRY(fake_compile(engine, "quick", number, &kernel));
-    const cvy_status_t status = cvy_gpu_launch(NULL, kernel, &call);
+    const cvy_status_t status = cvy_gpu_launch(nullptr, kernel, &call);
 
     cvy_gpu_kernel_release(kernel);
     return status;

@@ -12,12 +12,12 @@
 
 START_TEST(every_function_has_its_real_address_and_type)
 {
-    cvy_driver_api_t api = {0};
-    cvy_rtc_t rtc = {0};
+    cvy_driver_api_t api = {};
+    cvy_rtc_t rtc = {};
 
     ASSERT_OK(cvy_driver_api_load(&api, CVY_DIALECT_HIP));
-    ASSERT_OK(cvy_rtc_load_hip(&rtc, NULL));
-#define SAME(ours, theirs) ck_assert_msg((ours) == (__typeof__(ours))(theirs), #theirs);
+    ASSERT_OK(cvy_rtc_load_hip(&rtc, nullptr));
+#define SAME(ours, theirs) ck_assert_msg((ours) == (typeof(ours))(theirs), #theirs);
 #define SHARED(field, cuda, hip, ...) SAME(api.field, hip)
 #define OWN(field, hip, ...) SAME(api.field, hip)
 #define COMPILER(field, cuda, hip, ...) SAME(rtc.field, hip)
@@ -38,18 +38,18 @@ START_TEST(every_constant_has_its_real_value)
 START_TEST(a_missing_device_is_named)
 {
     const cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_HIP, .index = 999};
-    cvy_engine_t *engine = NULL;
+    cvy_engine_t *engine = nullptr;
 
     ASSERT_FAILS(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE, "HIP: ");
 }
 
 START_TEST(a_hip_stream_needs_a_hip_engine)
 {
-    hipStream_t native = NULL;
-    cvy_engine_t *cpu = NULL;
-    cvy_stream_t *stream = NULL;
+    hipStream_t native = nullptr;
+    cvy_engine_t *cpu = nullptr;
+    cvy_stream_t *stream = nullptr;
 
-    ASSERT_OK(cvy_engine_create(&cpu, NULL));
+    ASSERT_OK(cvy_engine_create(&cpu, nullptr));
     ASSERT_FAILS(cvy_hip_stream_create(&stream, cpu, native), CVY_INVALID_ARGUMENT, "expected HIP");
     ASSERT_FAILS(cvy_hip_stream_native(stream, &native), CVY_INVALID_ARGUMENT, "stream is NULL");
     cvy_engine_destroy(cpu);

@@ -19,7 +19,7 @@ static void *serve(void *context)
     request_t *r = context;
 
     r->status = fake_compile(r->engine, r->entry, r->number, &r->kernel);
-    return NULL;
+    return nullptr;
 }
 
 /* Thread i asks for kernel i * step. */
@@ -31,10 +31,10 @@ static void ask_at_once(const char *entry, int step, cvy_status_t expected)
 
     for (int i = 0; i < THREADS; i++) {
         requests[i] = (request_t){.engine = engine, .entry = entry, .number = i * step};
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, serve, &requests[i]), 0);
+        ck_assert_int_eq(pthread_create(&threads[i], nullptr, serve, &requests[i]), 0);
     }
     for (int i = 0; i < THREADS; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
         ck_assert_int_eq(requests[i].status, expected);
         cvy_gpu_kernel_release(requests[i].kernel);
     }
@@ -49,7 +49,7 @@ START_TEST(threads_that_ask_for_one_kernel_compile_it_once)
 
 START_TEST(different_kernels_compile_in_parallel)
 {
-    pthread_barrier_init(&fake.all_building, NULL, THREADS);
+    pthread_barrier_init(&fake.all_building, nullptr, THREADS);
     ask_at_once("together", 1, CVY_SUCCESS);
     ck_assert_int_eq(fake.builds, THREADS);
 }
@@ -63,7 +63,7 @@ START_TEST(only_the_oldest_idle_kernels_are_dropped)
 {
     enum { HELD = -1, FAVOURITE = -2, OTHERS = 3 * CVY_MAX_IDLE_KERNELS };
     cvy_engine_t *engine = fake_open();
-    cvy_gpu_kernel_t *held = NULL;
+    cvy_gpu_kernel_t *held = nullptr;
 
     ASSERT_OK(fake_compile(engine, "quick", HELD, &held));
     for (int i = 0; i < OTHERS; i++) {
@@ -105,9 +105,9 @@ static cvy_pd_t *describe_layer(cvy_engine_t *engine, int64_t height, int64_t wi
         .pad_begin = {1, 1},
         .pad_end = {1, 1},
     };
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
-    ASSERT_OK(cvy_pd_create(&pd, engine, &conv, NULL));
+    ASSERT_OK(cvy_pd_create(&pd, engine, &conv, nullptr));
     return pd;
 }
 
@@ -115,7 +115,7 @@ START_TEST(cached_creation_never_compiles)
 {
     cvy_engine_t *engine = fake_open();
     cvy_pd_t *pd = describe_layer(engine, 14, 14);
-    cvy_primitive_t *primitive = NULL;
+    cvy_primitive_t *primitive = nullptr;
 
     ASSERT_FAILS(cvy_primitive_create_cached(&primitive, pd), CVY_NOT_CACHED, "not been compiled");
     ck_assert(!primitive && fake.builds == 0);

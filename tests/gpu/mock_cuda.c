@@ -2,7 +2,6 @@
 
 #include <cuda.h>
 #include <elf.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,8 +23,8 @@ struct CUfunc_st {
 };
 
 mock_cuda_t mock_cuda;
-static _Thread_local int context_depth;
-static _Thread_local CUstreamCaptureMode capture_mode;
+static thread_local int context_depth;
+static thread_local CUstreamCaptureMode capture_mode;
 static atomic_int captures;
 
 int mock_cuda_thread_is_clean(void)
@@ -33,10 +32,10 @@ int mock_cuda_thread_is_clean(void)
     return context_depth == 0 && capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
 }
 
-/* NULL is the default stream, which cannot be captured. */
+/* null is the default stream, which cannot be captured. */
 static CUgraph capture_of(CUstream stream)
 {
-    return stream ? stream->capture : NULL;
+    return stream ? stream->capture : nullptr;
 }
 
 #define EXPECT(condition)                                                                          \
@@ -61,7 +60,7 @@ static CUgraph capture_of(CUstream stream)
 
 static CUresult create(void *handle, size_t bytes)
 {
-    void *object = NULL;
+    void *object = nullptr;
 
     IN_CONTEXT();
     EXPECT(captures == 0 || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED);
@@ -88,10 +87,9 @@ CUresult cuInit(unsigned Flags)
 }
 
 /* NVRTC asks for the driver's private tables, to reach its disk cache. */
-CUresult cuGetExportTable(const void **ppExportTable, const CUuuid *pExportTableId)
+CUresult cuGetExportTable(const void **ppExportTable, const CUuuid *)
 {
-    (void)pExportTableId;
-    *ppExportTable = NULL;
+    *ppExportTable = nullptr;
     return CUDA_ERROR_NOT_SUPPORTED;
 }
 
@@ -252,7 +250,7 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
 {
     EXPECT(hStream->capture);
     *phGraph = hStream->capture;
-    hStream->capture = NULL;
+    hStream->capture = nullptr;
     captures--;
     return CUDA_SUCCESS;
 }
@@ -382,13 +380,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **ker
     EXPECT(config->sharedMemBytes <= (unsigned)f->shared_bytes);
     EXPECT(cluster >= 1 && cluster <= (f->large_clusters ? 16 : 8));
     EXPECT(config->gridDimX % cluster == 0);
-    mock_cuda.last_launch = (__typeof__(mock_cuda.last_launch)){config->gridDimX,
-                                                                config->blockDimX,
-                                                                config->sharedMemBytes,
-                                                                cluster,
-                                                                overlaps,
-                                                                config->hStream,
-                                                                f};
+    mock_cuda.last_launch = (typeof(mock_cuda.last_launch)){config->gridDimX,
+                                                            config->blockDimX,
+                                                            config->sharedMemBytes,
+                                                            cluster,
+                                                            overlaps,
+                                                            config->hStream,
+                                                            f};
     if (capture_of(config->hStream))
         config->hStream->capture->launches++;
     else
@@ -402,7 +400,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
                         void **extra)
 {
     const CUlaunchConfig config = {gridDimX,  gridDimY,       gridDimZ, blockDimX, blockDimY,
-                                   blockDimZ, sharedMemBytes, hStream,  NULL,      0};
+                                   blockDimZ, sharedMemBytes, hStream,  nullptr,   0};
 
     return cuLaunchKernelEx(&config, f, kernelParams, extra);
 }

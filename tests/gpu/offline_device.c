@@ -50,7 +50,7 @@ static long reported(const char *log, const char *words)
         return 0;
     while (at > log && at[-1] != ' ')
         at--;
-    return strtol(at, NULL, 10);
+    return strtol(at, nullptr, 10);
 }
 
 static cvy_status_t dump(const char *folder, const cvy_gpu_entry_t *entry, const char *source,
@@ -77,13 +77,12 @@ static cvy_status_t dump(const char *folder, const cvy_gpu_entry_t *entry, const
 }
 
 static cvy_status_t build(const cvy_gpu_device_t *device, const cvy_gpu_entry_t *entry,
-                          const char *source, void **program, cvy_gpu_binary_t *binary)
+                          const char *source, void **program, cvy_gpu_binary_t *)
 {
     const char *folder = getenv("CONVOY_OFFLINE_DUMP");
     cvy_rtc_output_t output;
     cvy_status_t status = cvy_rtc_compile(device->state, source, entry->name, &output);
 
-    (void)binary;
     if (folder && dump(folder, entry, source, &output) != CVY_SUCCESS)
         status = CVY_RUNTIME_ERROR;
     if (status == CVY_SUCCESS && device->traits.dialect == CVY_DIALECT_CUDA &&
@@ -95,10 +94,8 @@ static cvy_status_t build(const cvy_gpu_device_t *device, const cvy_gpu_entry_t 
     return status;
 }
 
-static void unload(const cvy_gpu_device_t *device, void *program)
+static void unload(const cvy_gpu_device_t *, void *)
 {
-    (void)device;
-    (void)program;
 }
 
 static void close_device(cvy_gpu_device_t *device)
@@ -108,17 +105,16 @@ static void close_device(cvy_gpu_device_t *device)
 
 static cvy_status_t allocate(const cvy_gpu_device_t *device, size_t bytes, void **handle)
 {
-    *handle = NULL;
+    *handle = nullptr;
     return FAIL(CVY_RUNTIME_ERROR, "%s only compiles, and has no %zu bytes", device->name, bytes);
 }
 
-static cvy_status_t do_nothing(cvy_stream_t *stream)
+static cvy_status_t do_nothing(cvy_stream_t *)
 {
-    (void)stream;
     return CVY_SUCCESS;
 }
 
-cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_desc_t *desc)
+cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_desc_t *)
 {
     /* With no buffers, the rest is out of reach. */
     static const cvy_gpu_runtime_t offline = {.close = close_device,
@@ -130,7 +126,6 @@ cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_de
     const char *name = getenv("CONVOY_OFFLINE_TARGET");
     int i = 0;
 
-    (void)desc;
     while (name && strcmp(name, targets[i].name) != 0)
         if (++i == COUNT_OF(targets))
             return FAIL(CVY_INVALID_ARGUMENT, "%s is not an offline target", name);

@@ -67,8 +67,8 @@ static const char **spoil(const char **sources)
     static type name parameters                                                                    \
     {                                                                                              \
         *error = CL_OUT_OF_RESOURCES;                                                              \
-        type created = fails() ? NULL : real.name arguments;                                       \
-        objects += created != NULL;                                                                \
+        type created = fails() ? nullptr : real.name arguments;                                    \
+        objects += created != nullptr;                                                             \
         return created;                                                                            \
     }                                                                                              \
     static cl_int release(type object)                                                             \
@@ -80,7 +80,7 @@ static const char **spoil(const char **sources)
 CALLS(DEFINE_CALL)
 CREATIONS(DEFINE_CREATION)
 
-__typeof__(cvy_library_load) __real_cvy_library_load;
+typeof(cvy_library_load) __real_cvy_library_load;
 
 cvy_status_t __wrap_cvy_library_load(const char *const *files, const cvy_symbol_t *symbols,
                                      int count, void *functions)
@@ -118,7 +118,7 @@ static cvy_status_t describe(rig_t *rig)
                                   .dst = cvy_md(CVY_F32, CVY_CHANNELS_LAST, CVY_DIMS(1, 8, 2))};
 
     rig->args = (cvy_args_t){.src.md = conv.src, .weights.md = conv.weights, .dst.md = conv.dst};
-    return cvy_pd_iterator_create(&rig->iterator, rig->engine, &conv, NULL);
+    return cvy_pd_iterator_create(&rig->iterator, rig->engine, &conv, nullptr);
 }
 
 static cvy_status_t create_next(rig_t *rig)
@@ -175,8 +175,8 @@ static cvy_status_t create_and_run(rig_t *rig)
  */
 START_TEST(each_failed_call_gives_a_status_and_no_leak)
 {
-    ledger_t ledger = {0};
-    cvy_engine_t *engine = NULL;
+    ledger_t ledger = {};
+    cvy_engine_t *engine = nullptr;
     cvy_status_t status = CVY_RUNTIME_ERROR;
     int call = 1;
 
@@ -191,7 +191,7 @@ START_TEST(each_failed_call_gives_a_status_and_no_leak)
         ck_assert(fail_in > 0 || strstr(cvy_last_error(), "error -5"));
         close_rig(&rig);
         engine = rig.engine;
-        ck_assert_int_eq(objects, (engine != NULL) + cvy_engine_cache_stats(engine).kernels);
+        ck_assert_int_eq(objects, (engine != nullptr) + cvy_engine_cache_stats(engine).kernels);
         call = objects == kept ? call + 1 : 1;
     }
     cvy_engine_destroy(engine);
@@ -201,7 +201,7 @@ START_TEST(each_failed_call_gives_a_status_and_no_leak)
 
 START_TEST(after_a_failed_compilation_the_next_implementation_serves)
 {
-    rig_t rig = {0};
+    rig_t rig = {};
 
     miscompile = true;
     ASSERT_FAILS(create_and_run(&rig), CVY_COMPILE_ERROR, "having a bad day");

@@ -8,7 +8,7 @@
 static cvy_engine_t *open_pocl(void)
 {
     const cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_OCL_CPU};
-    cvy_engine_t *engine = NULL;
+    cvy_engine_t *engine = nullptr;
 
     ASSERT_OK(cvy_engine_create(&engine, &desc));
     return engine;
@@ -16,7 +16,7 @@ static cvy_engine_t *open_pocl(void)
 
 static cvy_status_t compile(cvy_engine_t *engine, const char *body, cvy_gpu_kernel_t **kernel)
 {
-    cvy_text_t source = {0};
+    cvy_text_t source = {};
 
     cvy_text_append(&source, "__kernel void k(__global int *p, __global int *absent, int n) { %s }",
                     body);
@@ -25,7 +25,7 @@ static cvy_status_t compile(cvy_engine_t *engine, const char *body, cvy_gpu_kern
 
 START_TEST(without_a_device_each_runtime_gives_its_reason)
 {
-    cvy_engine_t *engine = NULL;
+    cvy_engine_t *engine = nullptr;
 
     ASSERT_FAILS(cvy_engine_create(&engine, &(cvy_engine_desc_t){.kind = CVY_GPU, .index = 999}),
                  CVY_NO_DEVICE, "CUDA: ");
@@ -36,7 +36,7 @@ START_TEST(without_a_device_each_runtime_gives_its_reason)
 START_TEST(without_a_driver_the_cpu_engine_works)
 {
     const cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_OCL_CPU};
-    cvy_engine_t *engine = NULL;
+    cvy_engine_t *engine = nullptr;
 
     setenv("OCL_ICD_VENDORS", "/nonexistent", 1);
     unsetenv("OCL_ICD_FILENAMES");
@@ -61,7 +61,7 @@ START_TEST(a_cpu_device_is_taken_only_when_asked_for)
 START_TEST(a_compile_error_carries_the_log)
 {
     cvy_engine_t *engine = open_pocl();
-    cvy_gpu_kernel_t *kernel = NULL;
+    cvy_gpu_kernel_t *kernel = nullptr;
 
     ck_assert_int_eq(compile(engine, "*p = no_such_name;", &kernel), CVY_COMPILE_ERROR);
     ck_assert_ptr_nonnull(strstr(cvy_last_error(), "no_such_name"));
@@ -79,10 +79,10 @@ typedef struct {
 static cvy_status_t add_repeatedly(adder_t *adder)
 {
     cvy_gpu_launch_t launch = {.blocks = 1, .threads = 1};
-    cvy_gpu_kernel_t *kernel = NULL;
-    cvy_stream_t *stream = NULL;
-    void *buffer = NULL;
-    void *absent = NULL;
+    cvy_gpu_kernel_t *kernel = nullptr;
+    cvy_stream_t *stream = nullptr;
+    void *buffer = nullptr;
+    void *absent = nullptr;
 
     TRY(compile(adder->engine, "*p += absent ? 0 : n;", &kernel));
     TRY(cvy_stream_create(&stream, adder->engine));
@@ -105,7 +105,7 @@ static void *run_adder(void *context)
     adder_t *adder = context;
 
     adder->status = add_repeatedly(adder);
-    return NULL;
+    return nullptr;
 }
 
 START_TEST(threads_that_share_a_kernel_keep_their_own_arguments)
@@ -116,10 +116,10 @@ START_TEST(threads_that_share_a_kernel_keep_their_own_arguments)
 
     for (int i = 0; i < THREADS; i++) {
         adders[i] = (adder_t){.engine = engine, .addend = i + 1};
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, run_adder, &adders[i]), 0);
+        ck_assert_int_eq(pthread_create(&threads[i], nullptr, run_adder, &adders[i]), 0);
     }
     for (int i = 0; i < THREADS; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
         ck_assert_int_eq(adders[i].status, CVY_SUCCESS);
         ck_assert_int_eq(adders[i].sum, (i + 1) * LAUNCHES);
     }
@@ -142,7 +142,7 @@ START_TEST(a_binary_from_the_disk_cache_runs)
 START_TEST(a_forked_child_gets_an_error_and_does_not_hang)
 {
     adder_t adder = {.engine = open_pocl(), .addend = 1};
-    cvy_stream_t *stream = NULL;
+    cvy_stream_t *stream = nullptr;
     int status = -1;
 
     ASSERT_OK(cvy_stream_create(&stream, adder.engine));
@@ -169,7 +169,7 @@ START_TEST(a_forked_child_gets_an_error_and_does_not_hang)
 START_TEST(a_child_forked_after_a_vain_search_gets_no_device)
 {
     cvy_engine_desc_t desc = {.kind = CVY_GPU, .runtime = CVY_RUNTIME_OCL, .index = 999};
-    cvy_engine_t *engine = NULL;
+    cvy_engine_t *engine = nullptr;
     int status = -1;
 
     ck_assert_int_eq(cvy_engine_create(&engine, &desc), CVY_NO_DEVICE);

@@ -36,7 +36,7 @@ static cvy_pd_t *describe(cvy_engine_t *engine, layer_t l, int64_t in, int candi
     };
     const cvy_attr_t attr = {.src_zero_point.dtype = l.dtype == CVY_U8 ? CVY_S32 : CVY_UNDEF,
                              .candidates = candidates};
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
 
     ASSERT_OK(cvy_pd_create(&pd, engine, &conv, &attr));
     return pd;
@@ -46,7 +46,7 @@ static void sweep(cvy_engine_t *engine, layer_t layer, int step)
 {
     for (int i = 0; i < SIZES; i++) {
         cvy_pd_t *pd = describe(engine, layer, 8 + i * step % SIZES, 1);
-        cvy_primitive_t *primitive = NULL;
+        cvy_primitive_t *primitive = nullptr;
 
         ASSERT_OK(cvy_primitive_create(&primitive, pd));
         cvy_primitive_destroy(primitive);

@@ -19,9 +19,8 @@ static inline void isolate(void)
     setenv("CONVOY_CACHE_DIR", "", 1);
 }
 
-static inline int remove_file(const char *path, const struct stat *status, int type, struct FTW *at)
+static inline int remove_file(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)status, (void)type, (void)at;
     return remove(path);
 }
 
@@ -34,7 +33,7 @@ static inline int run_tests(const char *name, const TTest *const *tests, int cou
     Suite *suite = suite_create(name);
     TCase *all = tcase_create("all");
 
-    tcase_add_checked_fixture(all, isolate, NULL);
+    tcase_add_checked_fixture(all, isolate, nullptr);
     tcase_set_timeout(all, 120);
     for (int i = 0; i < count; i++)
         tcase_add_test(all, tests[i]);

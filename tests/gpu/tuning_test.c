@@ -21,10 +21,10 @@ static walk_t walk(int tune)
         .dst = cvy_md(CVY_F32, CVY_CHANNELS_LAST, CVY_DIMS(1, 3, 2)),
     };
     const cvy_attr_t attr = {.tune = tune, .candidates = MAX_NAMES};
-    cvy_engine_t *engine = NULL;
-    cvy_pd_iterator_t *iterator = NULL;
-    cvy_pd_t *pd = NULL;
-    walk_t result = {0};
+    cvy_engine_t *engine = nullptr;
+    cvy_pd_iterator_t *iterator = nullptr;
+    cvy_pd_t *pd = nullptr;
+    walk_t result = {};
 
     ASSERT_OK(cvy_engine_create(&engine, &desc));
     ASSERT_OK(cvy_pd_iterator_create(&iterator, engine, &conv, &attr));

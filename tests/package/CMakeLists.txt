@@ -1,5 +1,5 @@
 # A project that uses Convoy: the installed package, or with -DREPOSITORY=URL, a copy of its own.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(user LANGUAGES C)
 
 if(REPOSITORY)

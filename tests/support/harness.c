@@ -59,7 +59,7 @@ static void choose_cases(campaign_t *campaign, int share)
         count *= compiles_slowly() ? 3 : 5;
     campaign->seed = cases ? strtoull(cases, &end, 10) : 1;
     if (*end == ':')
-        count = strtoull(end + 1, NULL, 10);
+        count = strtoull(end + 1, nullptr, 10);
     campaign->count = (count * (uint64_t)share + 99) / 100;
 }
 
@@ -78,7 +78,7 @@ static void *work_through(void *context)
         }
     }
     cvy_stream_destroy(on.stream);
-    return NULL;
+    return nullptr;
 }
 
 void check_property(property_t *property, int share)
@@ -90,10 +90,10 @@ void check_property(property_t *property, int share)
 
     choose_cases(&campaign, share);
     for (int i = 1; i < workers; i++)
-        ck_assert_int_eq(pthread_create(&threads[i], NULL, work_through, &campaign), 0);
+        ck_assert_int_eq(pthread_create(&threads[i], nullptr, work_through, &campaign), 0);
     work_through(&campaign);
     for (int i = 1; i < workers; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     ck_assert_msg(campaign.failures == 0, "%llu cases failed",
                   (unsigned long long)campaign.failures);
 }
@@ -138,7 +138,7 @@ SUITES(DECLARE)
 
 static bool run_suites(void)
 {
-    SRunner *runner = srunner_create(NULL);
+    SRunner *runner = srunner_create(nullptr);
 
 #define ADD(name) srunner_add_suite(runner, name##_suite());
     SUITES(ADD)

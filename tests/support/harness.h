@@ -42,12 +42,12 @@ typedef cvy_status_t property_t(const device_t *on, uint64_t seed);
 /* Fails the test unless `property` holds for every seed. `share` is its percentage of the cases. */
 void check_property(property_t *property, int share);
 
-/* The tests are ended by NULL. */
+/* The tests are ended by null. */
 Suite *make_suite(const char *name, const TTest *const *tests);
 #define SUITE(name, ...)                                                                           \
     Suite *name##_suite(void)                                                                      \
     {                                                                                              \
-        return make_suite(#name, (const TTest *const[]){__VA_ARGS__, NULL});                       \
+        return make_suite(#name, (const TTest *const[]){__VA_ARGS__, nullptr});                    \
     }
 
 #endif

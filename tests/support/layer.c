@@ -56,8 +56,8 @@ static cvy_status_t create_reference(cvy_pd_t **pd, const layer_t *layer)
 {
     const cvy_attr_t attr = attr_of(layer);
     cvy_conv_desc_t conv = layer->conv;
-    cvy_pd_iterator_t *iterator = NULL;
-    cvy_pd_t *next = NULL;
+    cvy_pd_iterator_t *iterator = nullptr;
+    cvy_pd_t *next = nullptr;
 
     conv.algorithm = CVY_DIRECT;
     conv.weights.layout = CVY_CHANNELS_LAST;
@@ -146,7 +146,7 @@ static void fill_for(layer_t *layer, const cvy_pd_t *pd, random_t *random)
 
 cvy_status_t fill_layer(layer_t *layer, uint64_t seed)
 {
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
     const cvy_status_t status = create_reference(&pd, layer);
 
     if (status == CVY_SUCCESS)
@@ -159,11 +159,11 @@ void release_layer(layer_t *layer)
 {
     for (int i = 0; i < CVY_ARG_COUNT; i++) {
         free(layer->values[i]);
-        layer->values[i] = NULL;
+        layer->values[i] = nullptr;
     }
     for (int i = 0; i < CVY_MAX_POST_OPS; i++) {
         free(layer->operands[i]);
-        layer->operands[i] = NULL;
+        layer->operands[i] = nullptr;
     }
 }
 
@@ -190,18 +190,18 @@ static cvy_status_t upload_packed(const device_t *on, cvy_memory_t *memory, cons
                                   const double *values)
 {
     cvy_md_t plain = {.dtype = md->dtype, .ndims = md->ndims};
-    cvy_args_t args = {0};
+    cvy_args_t args = {};
 
     memcpy(plain.dims, md->dims, sizeof plain.dims);
-    TRY(upload(on, memory, md, NULL));
+    TRY(upload(on, memory, md, nullptr));
     args.dst = *memory;
 
     cvy_status_t status = upload(on, &args.src, &plain, values);
 
     if (status == CVY_SUCCESS)
-        status = reorder(on, &args, NULL);
+        status = reorder(on, &args, nullptr);
     if (status == CVY_SUCCESS)
-        status = download(on, memory, NULL);
+        status = download(on, memory, nullptr);
     discard(on, &args.src);
     return status;
 }
@@ -222,7 +222,7 @@ static cvy_memory_t host_scalar(int32_t *storage, const cvy_md_t *md, double val
 cvy_status_t upload_layer(buffers_t *buffers, const device_t *on, const layer_t *layer,
                           const cvy_pd_t *pd)
 {
-    *buffers = (buffers_t){0};
+    *buffers = (buffers_t){};
     return upload_the_rest(buffers, on, layer, pd);
 }
 
@@ -265,7 +265,7 @@ cvy_status_t download_result(result_t *result, const device_t *on, const buffers
         result->values[i] = new_values(&memory->md);
         TRY(download(on, memory, result->values[i]));
     }
-    return args.scratchpad.handle ? download(on, &args.scratchpad, NULL) : CVY_SUCCESS;
+    return args.scratchpad.handle ? download(on, &args.scratchpad, nullptr) : CVY_SUCCESS;
 }
 
 void discard_buffers(const device_t *on, buffers_t *buffers)
@@ -280,11 +280,11 @@ void discard_buffers(const device_t *on, buffers_t *buffers)
 
 cvy_status_t run_layer(result_t *result, const device_t *on, const layer_t *layer, cvy_pd_t *pd)
 {
-    cvy_primitive_t *primitive = NULL;
+    cvy_primitive_t *primitive = nullptr;
     buffers_t buffers;
     cvy_status_t status = upload_layer(&buffers, on, layer, pd);
 
-    *result = (result_t){0};
+    *result = (result_t){};
     if (status == CVY_SUCCESS)
         status = cvy_primitive_create(&primitive, pd);
     if (status == CVY_SUCCESS)
@@ -299,10 +299,10 @@ cvy_status_t run_layer(result_t *result, const device_t *on, const layer_t *laye
 cvy_status_t run_reference(result_t *result, const layer_t *layer)
 {
     device_t on = {.engine = host.engine};
-    cvy_pd_t *pd = NULL;
+    cvy_pd_t *pd = nullptr;
     cvy_status_t status = create_reference(&pd, layer);
 
-    *result = (result_t){0};
+    *result = (result_t){};
     if (status == CVY_SUCCESS)
         status = cvy_stream_create(&on.stream, on.engine);
     if (status == CVY_SUCCESS)
@@ -316,7 +316,7 @@ void release_result(result_t *result)
 {
     free(result->values[0]);
     free(result->values[1]);
-    *result = (result_t){0};
+    *result = (result_t){};
 }
 
 /* ---- Judging ---- */
@@ -330,7 +330,7 @@ static cvy_status_t judge_one(const device_t *on, const layer_t *layer, cvy_pd_t
     if (status == CVY_SUCCESS)
         status = judge(layer, pd, &found, context);
     if (status != CVY_SUCCESS) {
-        cvy_text_t line = {0};
+        cvy_text_t line = {};
 
         cvy_write_benchdnn_line(&line, pd);
         cvy_set_error("%s\n    %s\n    %s", cvy_pd_name(pd), line.data, cvy_last_error());
@@ -344,12 +344,12 @@ cvy_status_t judge_all(const device_t *on, const layer_t *layer, judge_t *judge,
                        const void *context)
 {
     const cvy_attr_t attr = attr_of(layer);
-    cvy_pd_iterator_t *iterator = NULL;
+    cvy_pd_iterator_t *iterator = nullptr;
     cvy_status_t status = cvy_pd_iterator_create(&iterator, on->engine, &layer->conv, &attr);
     int judged = 0;
 
     while (status == CVY_SUCCESS) {
-        cvy_pd_t *pd = NULL;
+        cvy_pd_t *pd = nullptr;
 
         status = cvy_pd_iterator_next(iterator, &pd);
         if (status == CVY_SUCCESS) {
@@ -361,7 +361,7 @@ cvy_status_t judge_all(const device_t *on, const layer_t *layer, judge_t *judge,
     cvy_pd_iterator_destroy(iterator);
     if (status != CVY_ITERATOR_END)
         return status;
-    return judged > 0 ? CVY_SUCCESS : create_pd(&(cvy_pd_t *){NULL}, on, layer); /* says why */
+    return judged > 0 ? CVY_SUCCESS : create_pd(&(cvy_pd_t *){nullptr}, on, layer); /* says why */
 }
 
 /* Whether the result depends on the math library or on the order of operations. */

@@ -17,7 +17,7 @@ static inline void *counted_allocate(void *context, size_t bytes, size_t alignme
     ledger_t *ledger = context;
 
     if (++ledger->calls == ledger->failing_call)
-        return NULL;
+        return nullptr;
     ledger->live++;
     return aligned_alloc(alignment, bytes);
 }

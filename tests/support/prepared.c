@@ -16,7 +16,7 @@ cvy_status_t execute(const prepared_t *run, const cvy_args_t *args)
 
 cvy_status_t check_result(const device_t *on, const prepared_t *run, const buffers_t *buffers)
 {
-    result_t found = {0};
+    result_t found = {};
     result_t expected;
     cvy_status_t status = run_reference(&expected, &run->layer);
 

@@ -93,7 +93,7 @@ cvy_conv_desc_t random_geometry(random_t *random, cvy_conv_kind_t kind)
 static void random_strides(random_t *random, cvy_md_t *md, int64_t groups)
 {
     const int gap_chance = ONE_OF(random, 0, 30, 30);
-    int order[CVY_MAX_DIMS + 1] = {0};
+    int order[CVY_MAX_DIMS + 1] = {};
     int count = 0;
     int64_t size = 1;
 
@@ -179,7 +179,7 @@ static cvy_quant_t random_quant(random_t *random, int chance, bool is_scale, int
     cvy_quant_t quant = {.dtype = CVY_F32};
 
     if (!percent(random, chance))
-        return (cvy_quant_t){0};
+        return (cvy_quant_t){};
     if (!is_scale)
         quant.dtype = (cvy_dtype_t)ONE_OF(random, CVY_S32, CVY_S32, CVY_U8, CVY_S8);
     quant.mask = percent(random, 35) ? channel_mask : 0;
@@ -279,10 +279,8 @@ static void random_post_ops(random_t *random, layer_t *layer, int64_t groups)
 }
 
 /* The least that a host's pool may do: one task at a time, in an order of its own. */
-static void run_backwards(void *context, int64_t count, void (*task)(int64_t, void *),
-                          void *task_context)
+static void run_backwards(void *, int64_t count, void (*task)(int64_t, void *), void *task_context)
 {
-    (void)context;
     while (count > 0)
         task(--count, task_context);
 }
@@ -299,21 +297,20 @@ static void *run_half(void *context)
 
     for (int64_t i = half->first; i < half->count; i += 2)
         half->task(i, half->context);
-    return NULL;
+    return nullptr;
 }
 
 /* Neighbouring tasks run on different threads, where ThreadSanitizer sees what they share. */
-static void run_on_two_threads(void *context, int64_t count, void (*task)(int64_t, void *),
+static void run_on_two_threads(void *, int64_t count, void (*task)(int64_t, void *),
                                void *task_context)
 {
     half_t halves[] = {{0, count, task, task_context}, {1, count, task, task_context}};
     pthread_t thread;
 
-    (void)context;
-    if (pthread_create(&thread, NULL, run_half, &halves[1]) != 0)
+    if (pthread_create(&thread, nullptr, run_half, &halves[1]) != 0)
         abort();
     run_half(&halves[0]);
-    pthread_join(thread, NULL);
+    pthread_join(thread, nullptr);
 }
 
 layer_t random_layer(random_t *random, cvy_conv_kind_t kind, cvy_prop_t prop, bool quantized)
@@ -348,6 +345,6 @@ layer_t random_layer(random_t *random, cvy_conv_kind_t kind, cvy_prop_t prop, bo
     layer.attr.user_scratchpad = percent(random, 50);
     layer.pool.parallel_for = percent(random, 40)   ? run_backwards
                               : percent(random, 50) ? run_on_two_threads
-                                                    : NULL;
+                                                    : nullptr;
     return layer;
 }

@@ -112,13 +112,13 @@ cvy_status_t download(const device_t *on, const cvy_memory_t *memory, double *va
 void discard(const device_t *on, cvy_memory_t *memory)
 {
     cvy_buffer_destroy(on->engine, memory->handle);
-    memory->handle = NULL;
+    memory->handle = nullptr;
 }
 
 cvy_status_t reorder(const device_t *on, const cvy_args_t *args, const cvy_attr_t *attr)
 {
-    cvy_pd_t *pd = NULL;
-    cvy_primitive_t *primitive = NULL;
+    cvy_pd_t *pd = nullptr;
+    cvy_primitive_t *primitive = nullptr;
     cvy_status_t status =
         cvy_reorder_pd_create(&pd, on->engine, &args->src.md, &args->dst.md, attr);
 

@@ -15,7 +15,7 @@ int64_t element_offset(const cvy_md_t *md, int64_t i);
  * aligned than md promises, and holds 0xff, which is NaN, wherever there is no value. */
 cvy_status_t upload(const device_t *on, cvy_memory_t *memory, const cvy_md_t *md,
                     const double *values);
-/* Reads `values`, which may be NULL, and fails if a byte outside the tensor has changed. */
+/* Reads `values`, which may be null, and fails if a byte outside the tensor has changed. */
 cvy_status_t download(const device_t *on, const cvy_memory_t *memory, double *values);
 void discard(const device_t *on, cvy_memory_t *memory);
 

@@ -34,10 +34,8 @@ void cvy_ranking_offer(cvy_ranking_t *ranking, const void *config)
         memcpy(offers[ranking->count++].config, config, ranking->size);
 }
 
-bool cvy_ranking_prunes(const cvy_ranking_t *ranking, const void *config)
+bool cvy_ranking_prunes(const cvy_ranking_t *, const void *)
 {
-    (void)ranking;
-    (void)config;
     return false;
 }
 
@@ -79,8 +77,8 @@ static bool keep_if_named(const request_t *request, cvy_pd_t *pd)
 static bool take_case(void *context, const case_t *c)
 {
     static cvy_engine_t *engine;
-    cvy_pd_iterator_t *iterator = NULL;
-    cvy_pd_t *pd = NULL;
+    cvy_pd_iterator_t *iterator = nullptr;
+    cvy_pd_t *pd = nullptr;
     layer_t layer;
 
     if (!layer_describe(&layer, c) ||

@@ -16,9 +16,17 @@ DEFINE_TRANSFORMS(s16, true)
 
 #define KERNELS                                                                                    \
     {                                                                                              \
-        .lanes = LANES, .panel_vectors = PANEL_VECTORS, .stage = stage, .finish = finish,          \
-        .post_op = post_op, .add_scaled = add_scaled, .gemm = gemm_f32, .lanewise = lanewise,      \
-        .dots = dots, .pair_up = pair_inputs, .floats = {spread_f32, evaluate_f32, reduce_f32},    \
+        .lanes = LANES,                                                                            \
+        .panel_vectors = PANEL_VECTORS,                                                            \
+        .stage = stage,                                                                            \
+        .finish = finish,                                                                          \
+        .post_op = post_op,                                                                        \
+        .add_scaled = add_scaled,                                                                  \
+        .gemm = gemm_f32,                                                                          \
+        .lanewise = lanewise,                                                                      \
+        .dots = dots,                                                                              \
+        .pair_up = pair_inputs,                                                                    \
+        .floats = {spread_f32, evaluate_f32, reduce_f32},                                          \
         .integers = {spread_s16, evaluate_s16, reduce_s16},                                        \
     }
 

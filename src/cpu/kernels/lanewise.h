@@ -123,7 +123,7 @@ static walk_t choose_walk(const cvy_lanewise_t *job)
     static const strip_kernel_t kernels[] = {VARIANTS(ENTRY)};
 #undef ENTRY
     int64_t fewest = INT64_MAX;
-    walk_t best = {0};
+    walk_t best = {};
 
     for (const strip_kernel_t *k = kernels; k < kernels + COUNT_OF(kernels) && fewest > 1; k++) {
         if (!can_gather(job, k->gather) || (k->width > 1 && !can_slide(job, k)))
@@ -144,7 +144,7 @@ static walk_t choose_walk(const cvy_lanewise_t *job)
 /* Each lane's first input channel. */
 INLINE vu first_inputs(const cvy_lanewise_t *job)
 {
-    uint32_t inputs[LANES] = {0};
+    uint32_t inputs[LANES] = {};
 
     for (int g = 0; g < job->block_groups; g++)
         for (int o = 0; o < job->oc; o++)
@@ -234,7 +234,7 @@ static void lanewise_transposed(const cvy_lanewise_t *job, strip_t *strip)
     const cvy_box_t *box = job->box;
     const cvy_axis_t *a = &job->axis[2];
     const int before = (int)(a->kernel - 1) / 2;
-    int64_t at[CVY_BOX_AXES] = {0};
+    int64_t at[CVY_BOX_AXES] = {};
 
     strip->step = job->src_steps->output[3];
     strip->dst_step = job->dst_steps[3];
@@ -314,7 +314,7 @@ static void lanewise_forward(const cvy_lanewise_t *job, strip_t *strip)
     const cvy_box_t *box = job->box;
     const cvy_axis_t *axis = job->axis;
     const int64_t apart = walk.interleave, width = box->axis[3].count;
-    int64_t at[CVY_BOX_AXES] = {0};
+    int64_t at[CVY_BOX_AXES] = {};
     cvy_range_t listed[2] = {{-1, 0}};
 
     strip->step = job->src_steps->tap[2];

@@ -82,7 +82,7 @@ INLINE void spread_integers(vf v[CVY_POINTS])
 /* No result exceeds cvy_tap_growth times the largest tap. */
 INLINE void evaluate_integers(vf v[CVY_POINTS], int count)
 {
-    vu16 at_1 = {0}, at_minus_1 = {0}, at_2 = {0}, at_minus_half = {0}, last = {0};
+    vu16 at_1 = {}, at_minus_1 = {}, at_2 = {}, at_minus_half = {}, last = {};
 
     UNROLL
     for (int k = 0; k < CVY_POINTS - 1; k++) {

@@ -77,14 +77,14 @@ INLINE void stage_channels_last(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, 
 
         UNROLL_PARTLY
         for (int64_t c = 0; c < whole; c += chunk, out += VECTOR_BYTES)
-            vu_store(
-                out,
-                load_units(p + c * size, unit, dtype, chunk, zero_points ? zero_points + c : NULL),
-                LANES);
+            vu_store(out,
+                     load_units(p + c * size, unit, dtype, chunk,
+                                zero_points ? zero_points + c : nullptr),
+                     LANES);
     }
     to.data += whole / chunk * VECTOR_BYTES;
     from.data += whole * size;
-    zero_points = zero_points ? zero_points + whole : NULL;
+    zero_points = zero_points ? zero_points + whole : nullptr;
     if (unit_channels(unit) * size == CVY_UNIT_BYTES && !zero_points && rest == chunk / 4)
         copy_pixels(to, from, VECTOR_BYTES / 4);
     else if (unit_channels(unit) * size == CVY_UNIT_BYTES && !zero_points && rest == chunk / 2)
@@ -102,7 +102,7 @@ INLINE void stage_narrow(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, cvy_dty
     const int bytes = (int)from.pixel, units = (int)to.pitch / CVY_UNIT_BYTES,
               group = LANES / units;
     const int taken = unit_channels(unit) * element_bytes(dtype); /* bytes, by a unit */
-    uint32_t offsets[LANES] = {0}, masks[LANES] = {0};
+    uint32_t offsets[LANES] = {}, masks[LANES] = {};
 
     for (int i = 0, lane = 0; i < group; i++) {
         for (int byte = 0; byte < bytes; byte += taken, lane++) {
@@ -199,9 +199,10 @@ INLINE void stage_gathering(cvy_tile_t to, cvy_unit_t unit, cvy_run_t from, cvy_
 
             for (int j = 0; j < count; j++)
                 memcpy(gathered + j * size, p + j * from.channel, size);
-            vu_store(to.data + i * to.pitch + c / packed * CVY_UNIT_BYTES,
-                     load_units(gathered, unit, dtype, count, zero_points ? zero_points + c : NULL),
-                     units_of(count, unit));
+            vu_store(
+                to.data + i * to.pitch + c / packed * CVY_UNIT_BYTES,
+                load_units(gathered, unit, dtype, count, zero_points ? zero_points + c : nullptr),
+                units_of(count, unit));
         }
     }
 }
@@ -228,19 +229,19 @@ static void stage(const cvy_tile_t *to, cvy_unit_t unit, const cvy_run_t *from,
                   const int32_t *zero_points)
 {
     if (unit == CVY_UNIT_BF16) {
-        stage_as(to, CVY_UNIT_BF16, from, CVY_BF16, NULL);
+        stage_as(to, CVY_UNIT_BF16, from, CVY_BF16, nullptr);
     } else if (unit == CVY_UNIT_INT8) {
-        stage_as(to, CVY_UNIT_INT8, from, CVY_U8, NULL);
+        stage_as(to, CVY_UNIT_INT8, from, CVY_U8, nullptr);
     } else if (unit == CVY_UNIT_S16 && from->dtype == CVY_S8) {
-        stage_as(to, CVY_UNIT_S16, from, CVY_S8, NULL);
+        stage_as(to, CVY_UNIT_S16, from, CVY_S8, nullptr);
     } else if (unit == CVY_UNIT_S16) {
-        stage_as(to, CVY_UNIT_S16, from, CVY_U8, NULL);
+        stage_as(to, CVY_UNIT_S16, from, CVY_U8, nullptr);
     } else if (from->dtype == CVY_F32) {
-        stage_as(to, CVY_UNIT_F32, from, CVY_F32, NULL);
+        stage_as(to, CVY_UNIT_F32, from, CVY_F32, nullptr);
     } else if (from->dtype == CVY_F16) {
-        stage_as(to, CVY_UNIT_F32, from, CVY_F16, NULL);
+        stage_as(to, CVY_UNIT_F32, from, CVY_F16, nullptr);
     } else if (from->dtype == CVY_BF16) {
-        stage_as(to, CVY_UNIT_F32, from, CVY_BF16, NULL);
+        stage_as(to, CVY_UNIT_F32, from, CVY_BF16, nullptr);
     } else if (from->dtype == CVY_S32) {
         stage_as(to, CVY_UNIT_S32, from, CVY_S32, zero_points);
     } else if (from->dtype == CVY_S8) {

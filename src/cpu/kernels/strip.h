@@ -89,14 +89,13 @@ INLINE loader_t byte_loader(const cvy_lanewise_t *job, int64_t channel, int n, v
                                     : flip + zero_points};
 }
 
-INLINE void select_channel(loader_t *loader, const strip_t *strip, int channel, variant_t v)
+INLINE void select_channel(loader_t *loader, const strip_t *strip, int channel,
+                           [[maybe_unused]] variant_t v)
 {
     loader->permutation = strip->first_inputs + channel;
 #ifdef HAS_PERMUTE_FOURS
     if (v.gather == FOURS)
         loader->permutation = vu_index_in_fours(loader->permutation);
-#else
-    (void)v;
 #endif
 }
 
@@ -306,8 +305,8 @@ INLINE void forward_block(const cvy_lanewise_t *job, const strip_t *strip, block
                    ? vu_set(0)
                    : load_bias(&job->fused, b.channel, b.outputs));
     multiply_block(
-        sums, NULL, strip, b,
-        v.unit == CVY_UNIT_INT8 ? byte_loader(job, b.channel, b.inputs, v) : (loader_t){0}, v);
+        sums, nullptr, strip, b,
+        v.unit == CVY_UNIT_INT8 ? byte_loader(job, b.channel, b.inputs, v) : (loader_t){}, v);
     store_strip(job, strip, b, sums, v);
 }
 
@@ -318,7 +317,7 @@ INLINE void gradient_block(const strip_t *strip, block_t b, variant_t v)
     UNROLL
     for (int o = 0; o < STRIP; o++, b.dst += strip->dst_step)
         dst[o] = o < output_count(strip, v) ? vu_load(b.dst, b.outputs) : vu_set(0);
-    multiply_block(NULL, dst, strip, b, (loader_t){0}, v);
+    multiply_block(nullptr, dst, strip, b, (loader_t){}, v);
 }
 
 /* `fewest` is the smaller of the block's inputs and outputs. */

@@ -102,7 +102,7 @@ INLINE void from_points(const cvy_patch_t *p, const char *from, int64_t step,
 {
     const vf low = vf_set(fused->low), high = vf_set(fused->high);
     const int point_rows = rows > 1 ? CVY_POINTS : 1;
-    vf grid[CVY_POINTS][CVY_POINTS] = {0};
+    vf grid[CVY_POINTS][CVY_POINTS] = {};
 
     UNROLL
     for (int i = 0; i < point_rows; i++) {

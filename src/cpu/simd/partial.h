@@ -18,7 +18,7 @@ INLINE void copy_few(char *to, const char *from, int bytes)
 /* Out of line, to keep the many unrolled tails small. */
 static __attribute__((noinline)) vu load_partial(const void *p, int bytes)
 {
-    vu x = {0};
+    vu x = {};
 
     copy_few((char *)&x, p, bytes);
     return x;

@@ -64,7 +64,7 @@ INLINE void vu_store(void *p, vu x, int n)
             memcpy(p, &narrow, sizeof narrow);                                                     \
         } else {                                                                                   \
             memcpy(&x, &narrow, sizeof narrow);                                                    \
-            store_partial(p, x, n *(int)sizeof(element));                                          \
+            store_partial(p, x, n * (int)sizeof(element));                                         \
         }                                                                                          \
     }
 

@@ -37,13 +37,13 @@ typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE vu vu_set(uint32_t x)
 {
-    return (vu){0} + x;
+    return (vu){} + x;
 }
 
 /* Subtracting zero changes no value, so the compiler drops it. */
 INLINE vf vf_set(float x)
 {
-    return x - (vf){0};
+    return x - (vf){};
 }
 
 INLINE vf vf_select(vi condition, vf a, vf b)

@@ -46,7 +46,7 @@ static cvy_status_t init(cvy_pd_t *pd)
                 cvy_gpu_channel_vector(&p->dst, 1, p->groups) == 8,
             "channels are not contiguous and aligned");
     TRY(cvy_patch_accept(pd));
-    *t = cvy_patch_tiling(p, NULL, LINES, CHANNELS);
+    *t = cvy_patch_tiling(p, nullptr, LINES, CHANNELS);
 
     const int64_t tiles = cvy_patch_tile_count(t);
 

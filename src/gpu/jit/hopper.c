@@ -169,7 +169,7 @@ static void define_config(cvy_text_t *source, const plan_t *plan)
     };
     cvy_gpu_define_all(source, constants, COUNT_OF(constants));
     cvy_gemm_define_classes(source, c->lists_borders ? &plan->gemm.zero_points
-                                                     : &(cvy_gemm_zero_points_t){0});
+                                                     : &(cvy_gemm_zero_points_t){});
 }
 
 static cvy_status_t create(cvy_primitive_t *primitive)
@@ -202,7 +202,7 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
     const cvy_hopper_config_t *c = &plan->config;
     const cvy_gpu_tensor_t src = src_tensor(&primitive->pd->problem, c);
     const cvy_gpu_tensor_t dst = dst_tensor(&primitive->pd->problem, plan);
-    cvy_gpu_tensor_map_t src_map = {{0}}, dst_map = {{0}};
+    cvy_gpu_tensor_map_t src_map = {{}}, dst_map = {{}};
     const int32_t pipeline[] = {c->stages, c->bytes.weights_at, exec->is_sibling};
     cvy_gpu_launch_t launch = {
         .blocks = c->blocks,

@@ -99,7 +99,7 @@ typedef struct {
     cvy_gemm_args_t args;
 } cvy_hopper_plan_t;
 
-_Static_assert(sizeof(cvy_hopper_plan_t) <= CVY_CONFIG_BYTES, "the plan lives in the pd");
+static_assert(sizeof(cvy_hopper_plan_t) <= CVY_CONFIG_BYTES, "the plan lives in the pd");
 
 /* Both need the plan's gemm and load. */
 void cvy_hopper_search(cvy_ranking_t *ranking, const cvy_pd_t *pd);

@@ -37,7 +37,7 @@ typedef struct {
     cvy_gemm_args_t args;
 } plan_t;
 
-_Static_assert(sizeof(plan_t) <= CVY_CONFIG_BYTES, "the plan lives in the pd");
+static_assert(sizeof(plan_t) <= CVY_CONFIG_BYTES, "the plan lives in the pd");
 
 static int thread_count(shape_t s)
 {

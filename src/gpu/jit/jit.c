@@ -38,7 +38,7 @@ void cvy_jit_define_window(cvy_text_t *source, const cvy_problem_t *p)
         cvy_text_append(source,
                         "#define KERNEL_%c %" PRId64 "\n#define STRIDE_%c %" PRId64
                         "\n#define SPACING_%c %" PRId64 "\n",
-                        "DHW"[i], a -> kernel, "DHW"[i], a -> stride, "DHW"[i], a -> spacing);
+                        "DHW"[i], a->kernel, "DHW"[i], a->stride, "DHW"[i], a->spacing);
     }
 }
 

@@ -5,10 +5,12 @@
 #include "gpu/source.h"
 
 #define CVY_JIT_IMPL(name_, init_, create_, execute_, destroy_)                                    \
-    {                                                                                              \
-        .name = (name_), .init = (init_), .create = (create_), .execute = (execute_),              \
-        .destroy = (destroy_), .has_candidates = true                                              \
-    }
+    {.name = (name_),                                                                              \
+     .init = (init_),                                                                              \
+     .create = (create_),                                                                          \
+     .execute = (execute_),                                                                        \
+     .destroy = (destroy_),                                                                        \
+     .has_candidates = true}
 
 extern const cvy_impl_t cvy_gpu_jit_depthwise, cvy_gpu_jit_hopper, cvy_gpu_jit_mma, cvy_gpu_jit_fma,
     cvy_gpu_jit_narrow, cvy_gpu_jit_diagonal;

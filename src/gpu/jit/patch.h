@@ -26,7 +26,7 @@ cvy_status_t cvy_patch_accept(cvy_pd_t *pd);
  * testing, so it runs their twin in FMA. */
 bool cvy_patch_suits_halves(const cvy_pd_t *pd);
 
-/* Tiles `positions` on each axis, which are dst's size if that is NULL, and dst's channels. */
+/* Tiles `positions` on each axis, which are dst's size if that is null, and dst's channels. */
 cvy_patch_tiling_t cvy_patch_tiling(const cvy_problem_t *p, const int64_t *positions, int lines,
                                     int channels);
 

@@ -111,7 +111,7 @@ static const entry_t *find_candidate(cvy_ranking_t *ranking, int candidate)
 {
     for (int place = 0; place <= candidate; place++) {
         if (!search(ranking, false))
-            return NULL;
+            return nullptr;
         ranking->after.time = ranking->best.time;
         ranking->after.number = ranking->best.number;
     }
@@ -127,7 +127,7 @@ static const entry_t *find_worthwhile(cvy_ranking_t *ranking)
         search(ranking, true))
         return &ranking->best;
     if (!search(ranking, false))
-        return NULL;
+        return nullptr;
 
     const double saving = ranking->best_known.time - ranking->best.time;
     const bool worthwhile = saving >= WORTH_COMPILING[known->count].cycles &&

@@ -151,7 +151,7 @@ cvy_gpu_tiled_gradient_t cvy_gpu_adopt_tiling(cvy_pd_t *pd, const cvy_gpu_tiling
     const cvy_weights_t sums = one_pass ? p->weights : partial_sums(p);
     cvy_gpu_gradient_args_t args = {
         .part_bytes = weight_count(p) * (int64_t)sizeof(float),
-        .sums = {(int32_t)sums.stride.group, (int32_t)sums.stride.oc, (int32_t)sums.stride.ic, {0}},
+        .sums = {(int32_t)sums.stride.group, (int32_t)sums.stride.oc, (int32_t)sums.stride.ic, {}},
         .pixels = (int32_t)t->pixels,
         .split_steps = (int32_t)(steps / t->splits),
         .longer_splits = (int32_t)(steps % t->splits),

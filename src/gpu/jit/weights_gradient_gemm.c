@@ -24,7 +24,7 @@ typedef struct {
     cvy_gpu_tiled_gradient_t tiled;
 } config_t;
 
-_Static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
+static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
 
 static bool has_async_copies(const cvy_pd_t *pd)
 {
@@ -83,7 +83,7 @@ static bool try_tile(const cvy_pd_t *pd, int tile, config_t *c)
 
 static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
 {
-    config_t c = {0};
+    config_t c = {};
 
     for (int i = 0; i < COUNT_OF(tiles); i++)
         if (try_tile(pd, i, &c))

@@ -31,7 +31,7 @@ typedef struct {
     cvy_gpu_tiled_gradient_t tiled;
 } config_t;
 
-_Static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
+static_assert(sizeof(config_t) <= CVY_CONFIG_BYTES, "the configuration must fit");
 
 static int consumers(const tile_t *tile)
 {
@@ -155,7 +155,7 @@ static bool suits_copy_engine(const cvy_problem_t *p, const cvy_activation_t *te
 
 static void search(cvy_ranking_t *ranking, const cvy_pd_t *pd)
 {
-    config_t c = {0};
+    config_t c = {};
 
     for (int i = 0; i < COUNT_OF(tiles); i++) {
         const bool fits = try_tile(pd, &tiles[i], &c);

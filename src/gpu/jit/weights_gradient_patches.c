@@ -73,7 +73,7 @@ static bool choose_tile(const cvy_pd_t *pd, int channels, config_t *c)
         const int64_t cost = div_up(p->axis[1].out, TILE_LINES[i]) * (TILE_LINES[i] + tile_cost);
         config_t trial = *c;
 
-        trial.tiling = cvy_patch_tiling(p, NULL, TILE_LINES[i], channels);
+        trial.tiling = cvy_patch_tiling(p, nullptr, TILE_LINES[i], channels);
         if (cost < least && shared_bytes(p, &trial) <= limit) {
             least = cost;
             *c = trial;
@@ -188,10 +188,11 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
 }
 
 #define IMPL(name_, init_)                                                                         \
-    {                                                                                              \
-        .name = (name_), .init = (init_), .create = create, .execute = execute,                    \
-        .destroy = cvy_gpu_destroy_gradient                                                        \
-    }
+    {.name = (name_),                                                                              \
+     .init = (init_),                                                                              \
+     .create = create,                                                                             \
+     .execute = execute,                                                                           \
+     .destroy = cvy_gpu_destroy_gradient}
 
 const cvy_impl_t cvy_gpu_jit_gradient_diagonal = IMPL("jit:diagonal_gradient", init_diagonal);
 const cvy_impl_t cvy_gpu_jit_gradient_stem = IMPL("jit:stem_gradient", init_stem);

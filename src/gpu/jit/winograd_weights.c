@@ -44,7 +44,7 @@ static cvy_status_t choose_form(cvy_pd_t *pd, cvy_problem_t p, int tile, cvy_pro
                                 cvy_packing_t *form)
 {
     const int64_t kd = p.axis[0].kernel;
-    cvy_pd_t *chooser = NULL;
+    cvy_pd_t *chooser = nullptr;
 
     p.axis[0] = (cvy_axis_t){.in = kd, .out = 1, .kernel = kd, .stride = 1, .spacing = 1};
     *products = cvy_winograd_products(&p, tile, STAND_IN_TILES);

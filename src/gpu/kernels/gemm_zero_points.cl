@@ -8,7 +8,7 @@
 
 #define HAS_SRC_ZERO_POINT (SRC_ZERO_POINT_TYPE != UNDEF)
 #define HAS_WEIGHTS_ZERO_POINT (WEIGHTS_ZERO_POINT_TYPE != UNDEF)
-#define HAS_BORDER(axis) (BORDERS >> (axis)&1)
+#define HAS_BORDER(axis) (BORDERS >> (axis) & 1)
 
 /* See cvy_gemm_borders_t in jit/gemm_zero_points.h. */
 typedef struct {

@@ -10,7 +10,7 @@
 #if CLASSES
 
 #define ON_AXIS(name, axis) ((axis) == 0 ? name##_D : (axis) == 1 ? name##_H : name##_W)
-#define EDGE(list, axis, class_index) (ON_AXIS(list, axis) >> 4 * (class_index)&15)
+#define EDGE(list, axis, class_index) (ON_AXIS(list, axis) >> 4 * (class_index) & 15)
 #define CLASS_PITCH 80 /* words; two classes' shares of a warp's channels take all banks */
 #define RUN_PIXELS 32
 
@@ -34,7 +34,7 @@ DEVICE void fetch_corners(const Gemm *g, const ZeroPoints *z, int set, int first
 {
     const int channel = first + (int)(thread % (64 * GROUP_BLOCKS));
     const u32 *table = z->table + set * g->set_oc + min(channel, g->set_oc - 1);
-    const int(*edges)[MAX_EDGES] = z->borders.edges;
+    const int (*edges)[MAX_EDGES] = z->borders.edges;
 
     UNROLL
     for (int i = 0; i < EDGES_D * EDGES_H * EDGES_W; i++) {

@@ -32,7 +32,7 @@ cvy_status_t cvy_driver_enter(const cvy_driver_t *driver, cvy_driver_scope_t *sc
 cvy_status_t cvy_driver_leave(const cvy_driver_t *driver, cvy_driver_scope_t *scope,
                               cvy_status_t status)
 {
-    void *ours = NULL;
+    void *ours = nullptr;
 
     driver->api.capture_mode(&scope->capture_mode);
     if (driver->is_cuda)
@@ -122,7 +122,7 @@ static cvy_status_t open_device(cvy_gpu_device_t *device, int index)
     TRY(DRIVER_CALL(api, version, &driver->version));
     TRY(describe(driver, device));
     TRY(driver->is_cuda ? cvy_rtc_load_cuda(&driver->rtc, driver->version / 1000, device->traits.sm)
-                        : cvy_rtc_load_hip(&driver->rtc, NULL));
+                        : cvy_rtc_load_hip(&driver->rtc, nullptr));
     cvy_text_append(&device->identity, "%s\n%d\n", device->name, driver->version);
     cvy_rtc_identify(&driver->rtc, &device->identity);
     TRY(device->identity.status);
@@ -194,12 +194,12 @@ static cvy_status_t copy(cvy_stream_t *stream, cvy_place_t place, const void *fr
 static cvy_status_t write_buffer(cvy_stream_t *stream, cvy_place_t to, const void *host,
                                  size_t bytes)
 {
-    RETURN_SCOPED(driver_of(stream), copy(stream, to, host, NULL, bytes));
+    RETURN_SCOPED(driver_of(stream), copy(stream, to, host, nullptr, bytes));
 }
 
 static cvy_status_t read_buffer(cvy_stream_t *stream, cvy_place_t from, void *host, size_t bytes)
 {
-    RETURN_SCOPED(driver_of(stream), copy(stream, from, NULL, host, bytes));
+    RETURN_SCOPED(driver_of(stream), copy(stream, from, nullptr, host, bytes));
 }
 
 typedef struct {
@@ -247,7 +247,7 @@ static cvy_status_t time_work(cvy_stream_t *stream, cvy_status_t (*work)(void *c
 {
     const cvy_driver_t *driver = driver_of(stream);
     cvy_driver_scope_t scope;
-    stopwatch_t watch = {0};
+    stopwatch_t watch = {};
 
     TRY(cvy_driver_enter(driver, &scope));
     cvy_status_t status = capture(stream, work, context, &watch.graph);
@@ -325,7 +325,7 @@ static cvy_status_t build(const cvy_gpu_device_t *device, const cvy_gpu_entry_t 
         status = create_program(device, entry, output.binary, program);
     if (status == CVY_SUCCESS && binary) {
         *binary = (cvy_gpu_binary_t){output.binary, output.binary_bytes};
-        output.binary = NULL;
+        output.binary = nullptr;
     }
     cvy_rtc_output_release(&output);
     return cvy_driver_leave(driver, &scope, status);
@@ -362,9 +362,9 @@ static cvy_status_t enqueue(cvy_stream_t *stream, program_t *program,
         attributes[config.attribute_count++] =
             (cvy_launch_attribute_t){DRIVER_LAUNCH_OVERLAPS, {1}};
     if (config.attribute_count && api->launch_with)
-        return DRIVER_CALL(api, launch_with, &config, program->function, params, NULL);
+        return DRIVER_CALL(api, launch_with, &config, program->function, params, nullptr);
     return DRIVER_CALL(api, launch, program->function, config.grid[0], 1, 1, config.block[0], 1, 1,
-                       config.shared_bytes, config.stream, params, NULL);
+                       config.shared_bytes, config.stream, params, nullptr);
 }
 
 static cvy_status_t launch_program(cvy_stream_t *stream, void *program,

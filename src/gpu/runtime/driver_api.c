@@ -7,10 +7,10 @@
 
 cvy_status_t cvy_driver_api_load(cvy_driver_api_t *api, cvy_dialect_t dialect)
 {
-    static const char *const cuda_files[] = {"libcuda.so.1", NULL};
+    static const char *const cuda_files[] = {"libcuda.so.1", nullptr};
     static const char *const hip_files[] = {"libamdhip64.so.7", "libamdhip64.so.6",
                                             "libamdhip64.so.5", "/opt/rocm/lib/libamdhip64.so",
-                                            NULL};
+                                            nullptr};
     static const cvy_symbol_t cuda[] = {CVY_SHARED_FUNCTIONS(SYMBOL) CVY_CUDA_FUNCTIONS(SYMBOL)};
     static const cvy_symbol_t hip[] = {
         {"hipGetErrorName", offsetof(cvy_driver_api_t, hip_error_name)},
@@ -23,14 +23,14 @@ cvy_status_t cvy_driver_api_load(cvy_driver_api_t *api, cvy_dialect_t dialect)
 
 cvy_status_t cvy_driver_check(const cvy_driver_api_t *api, int error, const char *field)
 {
-    const char *name = NULL;
+    const char *name = nullptr;
 
     if (error == 0)
         return CVY_SUCCESS;
     if (api->hip_error_name)
         name = api->hip_error_name(error);
     else if (api->error_name(error, &name) != 0)
-        name = NULL;
+        name = nullptr;
     return FAIL(error == DRIVER_OUT_OF_MEMORY ? CVY_OUT_OF_MEMORY : CVY_RUNTIME_ERROR,
                 "the driver's %s failed with %s (%d)", field, name ? name : "an unknown error",
                 error);

@@ -139,7 +139,7 @@ typedef struct {
 } cvy_driver_api_t;
 /* clang-format on */
 
-/* `dialect` is CUDA or HIP. The other's own functions stay NULL. */
+/* `dialect` is CUDA or HIP. The other's own functions stay null. */
 cvy_status_t cvy_driver_api_load(cvy_driver_api_t *api, cvy_dialect_t dialect);
 
 /* Turns the result of the function in `field` into a status and a message. */

@@ -26,7 +26,7 @@ static cvy_status_t wrap_context(cvy_engine_t **engine, cvy_runtime_t runtime, v
     const cvy_host_device_t host = {context, device};
 
     EXPECT_GIVEN(engine);
-    *engine = NULL;
+    *engine = nullptr;
     EXPECT_GIVEN(context);
     EXPECT(device || runtime == CVY_RUNTIME_CUDA, "device is NULL");
     return cvy_engine_open(engine, &desc, host);
@@ -36,7 +36,7 @@ static cvy_status_t wrap_queue(cvy_stream_t **stream, cvy_engine_t *engine, cvy_
                                void *queue)
 {
     EXPECT_GIVEN(stream);
-    *stream = NULL;
+    *stream = nullptr;
     TRY(expect_runtime(engine, dialect));
     return cvy_stream_open(stream, engine, &queue);
 }
@@ -49,7 +49,7 @@ static cvy_status_t expect_stream(const cvy_stream_t *stream, cvy_dialect_t dial
 
 cvy_status_t cvy_cuda_engine_create(cvy_engine_t **engine, struct CUctx_st *context)
 {
-    return wrap_context(engine, CVY_RUNTIME_CUDA, context, NULL);
+    return wrap_context(engine, CVY_RUNTIME_CUDA, context, nullptr);
 }
 
 cvy_status_t cvy_cuda_engine_context(const cvy_engine_t *engine, struct CUctx_st **context)
@@ -125,18 +125,18 @@ cvy_status_t cvy_ocl_primitive_execute(const cvy_primitive_t *primitive, cvy_str
                                        cl_event *done)
 {
     if (done)
-        *done = NULL;
+        *done = nullptr;
     TRY(expect_stream(stream, CVY_DIALECT_OPENCL));
     TRY(cvy_gpu_check_process());
     EXPECT(count == 0 || after, "after is NULL, expected %u events", count);
     const cvy_opencl_t *cl = opencl_of(stream);
 
     if (count)
-        TRY(OPENCL_CALL(cl, EnqueueBarrierWithWaitList, stream->queue, count, after, NULL));
+        TRY(OPENCL_CALL(cl, EnqueueBarrierWithWaitList, stream->queue, count, after, nullptr));
     TRY(cvy_primitive_execute(primitive, stream, args));
     if (!done)
         return CVY_SUCCESS;
-    TRY(OPENCL_CALL(cl, EnqueueMarkerWithWaitList, stream->queue, 0, NULL, done));
+    TRY(OPENCL_CALL(cl, EnqueueMarkerWithWaitList, stream->queue, 0, nullptr, done));
     /* Another queue may wait for an event only once its own queue has been flushed. */
     cl->Flush(stream->queue);
     return CVY_SUCCESS;

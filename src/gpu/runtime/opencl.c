@@ -23,7 +23,7 @@ cvy_status_t cvy_opencl_check(cl_int error, const char *call)
 }
 
 #define QUERY(cl, what, value)                                                                     \
-    OPENCL_CALL(cl, GetDeviceInfo, (cl)->device, what, sizeof(value), &(value), NULL)
+    OPENCL_CALL(cl, GetDeviceInfo, (cl)->device, what, sizeof(value), &(value), nullptr)
 
 /* Devices of one type are numbered across the platforms. */
 static cvy_status_t find_device(cvy_opencl_t *cl, bool cpu, int index)
@@ -59,9 +59,9 @@ static int compute_capability(const cvy_opencl_t *cl)
     cl_uint minor = 0;
 
     cl->GetDeviceInfo(cl->device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, sizeof major, &major,
-                      NULL);
+                      nullptr);
     cl->GetDeviceInfo(cl->device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, sizeof minor, &minor,
-                      NULL);
+                      nullptr);
     return (int)(major * 10 + minor);
 }
 
@@ -112,7 +112,7 @@ static cvy_status_t describe(cvy_opencl_t *cl, cvy_gpu_device_t *device)
 
 static cvy_status_t open_device(cvy_gpu_device_t *device, int index)
 {
-    static const char *const files[] = {"libOpenCL.so.1", NULL};
+    static const char *const files[] = {"libOpenCL.so.1", nullptr};
     static const cvy_symbol_t symbols[] = {
 #define X(name) {"cl" #name, offsetof(cvy_opencl_t, name)},
         CVY_OPENCL_FUNCTIONS(X)
@@ -137,7 +137,7 @@ static cvy_status_t open_device(cvy_gpu_device_t *device, int index)
     pthread_mutex_unlock(&discovery);
     TRY(found);
     TRY(describe(cl, device));
-    cl->context = cl->CreateContext(NULL, 1, &cl->device, NULL, NULL, &error);
+    cl->context = cl->CreateContext(nullptr, 1, &cl->device, nullptr, nullptr, &error);
     return cvy_opencl_check(error, "CreateContext");
 }
 
@@ -155,7 +155,7 @@ static cvy_status_t allocate(const cvy_gpu_device_t *device, size_t bytes, void 
     const cvy_opencl_t *cl = device->state;
     cl_int error = CL_SUCCESS;
 
-    *handle = cl->CreateBuffer(cl->context, CL_MEM_READ_WRITE, bytes, NULL, &error);
+    *handle = cl->CreateBuffer(cl->context, CL_MEM_READ_WRITE, bytes, nullptr, &error);
     if (error == CL_INVALID_BUFFER_SIZE)
         return FAIL(CVY_OUT_OF_MEMORY, "%zu bytes exceed the largest buffer, of %" PRIu64, bytes,
                     device->max_buffer_bytes);
@@ -171,17 +171,17 @@ static void release(const cvy_gpu_device_t *device, void *handle)
 
 static cvy_status_t adopt_queue(const cvy_opencl_t *cl, cl_command_queue queue)
 {
-    cl_context context = NULL;
-    cl_device_id device = NULL;
+    cl_context context = nullptr;
+    cl_device_id device = nullptr;
     cl_command_queue_properties properties = 0;
 
     EXPECT_GIVEN(queue);
     TRY(OPENCL_CALL(cl, GetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, sizeof(void *), &context,
-                    NULL));
+                    nullptr));
     TRY(OPENCL_CALL(cl, GetCommandQueueInfo, queue, CL_QUEUE_DEVICE, sizeof(void *), &device,
-                    NULL));
+                    nullptr));
     TRY(OPENCL_CALL(cl, GetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, sizeof properties,
-                    &properties, NULL));
+                    &properties, nullptr));
     EXPECT(context == cl->context && device == cl->device,
            "queue is on another context or device, expected the engine's");
     EXPECT(!(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE),
@@ -217,7 +217,7 @@ static cvy_status_t write_buffer(cvy_stream_t *stream, cvy_place_t to, const voi
                                  size_t bytes)
 {
     TRY(OPENCL_CALL(opencl_of(stream), EnqueueWriteBuffer, stream->queue, to.handle, CL_TRUE,
-                    to.offset, bytes, host, 0, NULL, NULL));
+                    to.offset, bytes, host, 0, nullptr, nullptr));
     /* A blocking write may return as soon as `host` is copied, before other queues can see it. */
     return wait_for(stream);
 }
@@ -225,7 +225,7 @@ static cvy_status_t write_buffer(cvy_stream_t *stream, cvy_place_t to, const voi
 static cvy_status_t read_buffer(cvy_stream_t *stream, cvy_place_t from, void *host, size_t bytes)
 {
     return OPENCL_CALL(opencl_of(stream), EnqueueReadBuffer, stream->queue, from.handle, CL_TRUE,
-                       from.offset, bytes, host, 0, NULL, NULL);
+                       from.offset, bytes, host, 0, nullptr, nullptr);
 }
 
 static cvy_status_t time_work(cvy_stream_t *stream, cvy_status_t (*work)(void *context),

@@ -19,7 +19,7 @@
 /* clang-format on */
 
 typedef struct {
-#define X(name) __typeof__ (&cl##name)(name);
+#define X(name) typeof (&cl##name)(name);
     CVY_OPENCL_FUNCTIONS(X)
 #undef X
     cl_device_id device;

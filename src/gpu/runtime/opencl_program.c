@@ -12,13 +12,13 @@ static cvy_status_t fail_with_log(const cvy_opencl_t *cl, cl_program code, const
 {
     size_t size = 0;
 
-    TRY(OPENCL_CALL(cl, GetProgramBuildInfo, code, cl->device, CL_PROGRAM_BUILD_LOG, 0, NULL,
+    TRY(OPENCL_CALL(cl, GetProgramBuildInfo, code, cl->device, CL_PROGRAM_BUILD_LOG, 0, nullptr,
                     &size));
     char *log = cvy_alloc(size + 1);
 
     if (!log)
         return CVY_OUT_OF_MEMORY;
-    cl->GetProgramBuildInfo(code, cl->device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    cl->GetProgramBuildInfo(code, cl->device, CL_PROGRAM_BUILD_LOG, size, log, nullptr);
     cvy_set_error("kernel %s does not compile:\n%s", name, log);
     cvy_free(log);
     return CVY_COMPILE_ERROR;
@@ -28,7 +28,7 @@ static cvy_status_t fail_with_log(const cvy_opencl_t *cl, cl_program code, const
 static cvy_status_t create_program(const cvy_opencl_t *cl, cl_program code, const char *name,
                                    void **result)
 {
-    cl_int error = cl->BuildProgram(code, 1, &cl->device, cl->options, NULL, NULL);
+    cl_int error = cl->BuildProgram(code, 1, &cl->device, cl->options, nullptr, nullptr);
 
     /* NVIDIA answers CL_INVALID_BINARY when its assembler refuses the PTX. */
     if (error == CL_BUILD_PROGRAM_FAILURE || error == CL_INVALID_BINARY)
@@ -40,7 +40,7 @@ static cvy_status_t create_program(const cvy_opencl_t *cl, cl_program code, cons
         return CVY_OUT_OF_MEMORY;
     program->kernel = cl->CreateKernel(code, name, &error);
     if (error == CL_SUCCESS) {
-        pthread_mutex_init(&program->lock, NULL);
+        pthread_mutex_init(&program->lock, nullptr);
         *result = program;
     } else {
         cvy_free(program);
@@ -53,12 +53,13 @@ static void export_binary(const cvy_opencl_t *cl, cl_program code, cvy_gpu_binar
 {
     size_t bytes = 0;
 
-    if (cl->GetProgramInfo(code, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, NULL) != CL_SUCCESS)
+    if (cl->GetProgramInfo(code, CL_PROGRAM_BINARY_SIZES, sizeof bytes, &bytes, nullptr) !=
+        CL_SUCCESS)
         return;
-    char *data = bytes ? cvy_alloc(bytes) : NULL;
+    char *data = bytes ? cvy_alloc(bytes) : nullptr;
 
     if (data &&
-        cl->GetProgramInfo(code, CL_PROGRAM_BINARIES, sizeof data, &data, NULL) == CL_SUCCESS)
+        cl->GetProgramInfo(code, CL_PROGRAM_BINARIES, sizeof data, &data, nullptr) == CL_SUCCESS)
         *binary = (cvy_gpu_binary_t){data, bytes};
     else
         cvy_free(data);
@@ -69,7 +70,7 @@ cvy_status_t cvy_opencl_build(const cvy_gpu_device_t *device, const cvy_gpu_entr
 {
     const cvy_opencl_t *cl = device->state;
     cl_int error = CL_SUCCESS;
-    cl_program code = cl->CreateProgramWithSource(cl->context, 1, &source, NULL, &error);
+    cl_program code = cl->CreateProgramWithSource(cl->context, 1, &source, nullptr, &error);
 
     TRY(cvy_opencl_check(error, "CreateProgramWithSource"));
     const cvy_status_t status = create_program(cl, code, entry->name, program);
@@ -87,7 +88,7 @@ cvy_status_t cvy_opencl_load(const cvy_gpu_device_t *device, const cvy_gpu_entry
     const unsigned char *data = (const unsigned char *)binary->data;
     cl_int error = CL_SUCCESS;
     cl_program code = cl->CreateProgramWithBinary(cl->context, 1, &cl->device, &binary->bytes,
-                                                  &data, NULL, &error);
+                                                  &data, nullptr, &error);
 
     TRY(cvy_opencl_check(error, "CreateProgramWithBinary"));
     const cvy_status_t status = create_program(cl, code, entry->name, program);
@@ -120,8 +121,8 @@ static cvy_status_t enqueue(cvy_stream_t *stream, cl_kernel kernel, const cvy_gp
             return FAIL(CVY_RUNTIME_ERROR, "clSetKernelArg failed on parameter %d with error %d", i,
                         error);
     }
-    return OPENCL_CALL(cl, EnqueueNDRangeKernel, stream->queue, kernel, 1, NULL, &global, &local, 0,
-                       NULL, NULL);
+    return OPENCL_CALL(cl, EnqueueNDRangeKernel, stream->queue, kernel, 1, nullptr, &global, &local,
+                       0, nullptr, nullptr);
 }
 
 cvy_status_t cvy_opencl_launch(cvy_stream_t *stream, void *program, const cvy_gpu_launch_t *launch)

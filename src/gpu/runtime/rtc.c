@@ -12,7 +12,7 @@ cvy_status_t cvy_rtc_load_cuda(cvy_rtc_t *rtc, int major, int sm)
 {
     static const char *const files[] = {"libnvrtc.so.13", "/usr/local/cuda/lib64/libnvrtc.so.13",
                                         "libnvrtc.so.12", "/usr/local/cuda/lib64/libnvrtc.so.12",
-                                        NULL};
+                                        nullptr};
     static const cvy_symbol_t symbols[] = {CVY_RTC_FUNCTIONS(CUDA_SYMBOL)};
     /* CUDA 13 dropped the cards before Turing. */
     const char *const *newest = major >= 13 && sm >= 75 ? files : files + 2;
@@ -29,7 +29,7 @@ cvy_status_t cvy_rtc_load_hip(cvy_rtc_t *rtc, const char *target)
 {
     /* Before ROCm 6 the compiler is part of the runtime's library. */
     static const char *const files[] = {"libhiprtc.so.7", "libhiprtc.so.6", "libamdhip64.so.5",
-                                        "/opt/rocm/lib/libhiprtc.so", NULL};
+                                        "/opt/rocm/lib/libhiprtc.so", nullptr};
     static const cvy_symbol_t symbols[] = {CVY_RTC_FUNCTIONS(HIP_SYMBOL)};
 
     if (target)
@@ -101,8 +101,8 @@ static cvy_status_t compile_program(const cvy_rtc_t *rtc, void *program, const c
 static cvy_status_t compile_source(const cvy_rtc_t *rtc, const char *source, const char *entry,
                                    cvy_rtc_output_t *output)
 {
-    void *program = NULL;
-    const int error = rtc->create(&program, source, entry, 0, NULL, NULL);
+    void *program = nullptr;
+    const int error = rtc->create(&program, source, entry, 0, nullptr, nullptr);
 
     if (error != 0)
         return FAIL(CVY_RUNTIME_ERROR, "the device compiler refused a program (error %d)", error);
@@ -117,7 +117,7 @@ cvy_status_t cvy_rtc_compile(const cvy_rtc_t *rtc, const char *source, const cha
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
-    *output = (cvy_rtc_output_t){0};
+    *output = (cvy_rtc_output_t){};
     if (!rtc->one_at_a_time)
         return compile_source(rtc, source, entry, output);
     pthread_mutex_lock(&turn);

@@ -23,14 +23,14 @@
 typedef struct {
     CVY_RTC_FUNCTIONS(CVY_RTC_FIELD_)
     char architecture[48];    /* the option; empty for hiprtc's default, the current device */
-    const char *options[2];   /* others; NULL where unused */
+    const char *options[2];   /* others; null where unused */
     bool one_at_a_time;       /* it is not thread-safe */
 } cvy_rtc_t;
 /* clang-format on */
 
 /* The newest NVRTC that compiles for `sm` and whose binaries a driver for CUDA `major` loads. */
 cvy_status_t cvy_rtc_load_cuda(cvy_rtc_t *rtc, int major, int sm);
-/* `target` is as in "gfx90a", or NULL for the current device. */
+/* `target` is as in "gfx90a", or null for the current device. */
 cvy_status_t cvy_rtc_load_hip(cvy_rtc_t *rtc, const char *target);
 
 /* Appends the compiler's version and options. */

@@ -34,14 +34,14 @@ typedef struct {
     cvy_status_t (*read)(cvy_stream_t *stream, cvy_place_t from, void *host, size_t bytes);
     cvy_status_t (*time)(cvy_stream_t *stream, cvy_status_t (*work)(void *context), void *context,
                          int rounds, double *ms);
-    /* Unless `binary` is NULL, it gets what `load` takes, if the runtime can give that. */
+    /* Unless `binary` is null, it gets what `load` takes, if the runtime can give that. */
     cvy_status_t (*build)(const cvy_gpu_device_t *device, const cvy_gpu_entry_t *entry,
                           const char *source, void **program, cvy_gpu_binary_t *binary);
     cvy_status_t (*load)(const cvy_gpu_device_t *device, const cvy_gpu_entry_t *entry,
                          const cvy_gpu_binary_t *binary, void **program);
     /* Launches that are still queued may go on using the program. */
     void (*unload)(const cvy_gpu_device_t *device, void *program);
-    /* Whether a host's graph may launch it at any later time. NULL without graphs. */
+    /* Whether a host's graph may launch it at any later time. null without graphs. */
     bool (*is_in_graph)(const void *program);
     cvy_status_t (*launch)(cvy_stream_t *stream, void *program, const cvy_gpu_launch_t *launch);
 } cvy_gpu_runtime_t;

@@ -34,7 +34,7 @@ cvy_status_t cvy_gpu_select_device(cvy_gpu_device_t *device, const cvy_engine_de
         cvy_text_append(why, "%s", cvy_last_error());
         if (device->state)
             device->runtime->close(device);
-        device->state = NULL;
+        device->state = nullptr;
         cvy_text_release(&device->identity);
         if (status != CVY_NO_DEVICE)
             return status;

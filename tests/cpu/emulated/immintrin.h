@@ -31,13 +31,13 @@ static inline void copy_masked(void *to, const void *from, uint64_t mask, size_t
 
 #define MASKED_LOAD(result, size, mask, p)                                                         \
     ({                                                                                             \
-        result loaded = {0};                                                                       \
+        result loaded = {};                                                                        \
         copy_masked(&loaded, p, mask, size);                                                       \
         loaded;                                                                                    \
     })
 #define MASKED_STORE(size, p, mask, x)                                                             \
     ({                                                                                             \
-        const __typeof__(x) stored = x;                                                            \
+        const typeof(x) stored = x;                                                                \
         copy_masked(p, &stored, mask, size);                                                       \
     })
 #define CONVERT(result, to, from, x)                                                               \
@@ -117,7 +117,7 @@ BY_HALVES(wide_dot_bf16, _mm256_fmadd_ps(bf16_half(y, 0), bf16_half(z, 0),
 #define _mm512_sqrt_ps(x) square_root(x, x, x)
 #define _mm512_roundscale_ps(x, mode) round_to_even(x, x, x)
 #define _mm512_cvtps_epi32(x) nearest_integer(x, x, x)
-#define _mm512_madd_epi16(a, b) wide_dot_halves((__m512){0}, (__m512)(a), (__m512)(b))
+#define _mm512_madd_epi16(a, b) wide_dot_halves((__m512){}, (__m512)(a), (__m512)(b))
 #define _mm512_dpwssd_epi32(sum, a, b) wide_dot_halves((__m512)(sum), (__m512)(a), (__m512)(b))
 #define _mm512_dpbusd_epi32(sum, a, b) wide_dot_bytes((__m512)(sum), (__m512)(a), (__m512)(b))
 #define _mm512_dpbf16_ps(sum, a, b) wide_dot_bf16(sum, (__m512)(a), (__m512)(b))
