@@ -190,7 +190,7 @@ static void drain_window(runner_t *runner)
     int count = 0;
     for (int i = 0; i < runner->jobs; i++)
         count += job_programs(runner->window[i], programs + count);
-    bool compiles = runner->device.engine && runner->device.info->kind == CVY_GPU;
+    [[maybe_unused]] bool compiles = runner->device.engine && runner->device.info->kind == CVY_GPU;
 #pragma omp parallel for schedule(dynamic) if (compiles)
     for (int i = 0; i < count; i++)
         program_compile(programs[i]);

@@ -10,7 +10,7 @@ word_reader_t word_reader(FILE *file)
 {
     char mark[3];
     if (fread(mark, 1, sizeof mark, file) < sizeof mark || memcmp(mark, "\xef\xbb\xbf", 3) != 0)
-        rewind(file);
+        fseek(file, 0, SEEK_SET);
     return (word_reader_t){.file = file, .line = 1};
 }
 

@@ -136,7 +136,7 @@ static cvy_memory_t run_block(const model_t *model, cvy_stream_t *stream, arena_
         cvy_primitive_destroy(primitive);
         cvy_pd_destroy(pd);
     }
-    return args.dst;
+    return args.dst; /* NOLINT(clang-analyzer-core.StackAddressEscape): its md is a copy */
 }
 
 static int is_served_right(const model_t *model, cvy_stream_t *stream, arena_t arena, int size)

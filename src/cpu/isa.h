@@ -24,7 +24,7 @@ cvy_status_t cvy_choose_isa(cvy_cpu_device_t *device);
 
 /* An implementation's configuration, checked to fit. */
 #define PD_CONFIG(type, pd)                                                                        \
-    ((type *)(pd)->config + 0 * sizeof(char[CVY_CONFIG_BYTES - sizeof(type)]))
+    ((void)sizeof(char[CVY_CONFIG_BYTES - sizeof(type)]), (type *)(pd)->config)
 
 static inline const cvy_isa_t *pd_isa(const cvy_pd_t *pd)
 {

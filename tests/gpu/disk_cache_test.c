@@ -67,6 +67,7 @@ START_TEST(the_default_folder_is_the_users_own)
 {
     char *home = getcwd(nullptr, 0);
 
+    ck_assert_ptr_nonnull(home);
     setenv("HOME", home, 1);
     unsetenv("XDG_CACHE_HOME");
     ck_assert_int_eq(compiles(0, 1), 1);

@@ -9,6 +9,9 @@
 
 /* Under this warning a cast compiles only if both types pass their arguments alike. */
 #pragma GCC diagnostic error "-Wcast-function-type"
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wcast-function-type-strict"
+#endif
 
 START_TEST(every_function_has_its_real_address_and_type)
 {

@@ -80,7 +80,7 @@ static const char **spoil(const char **sources)
 CALLS(DEFINE_CALL)
 CREATIONS(DEFINE_CREATION)
 
-typeof(cvy_library_load) __real_cvy_library_load;
+typeof(cvy_library_load) __real_cvy_library_load; /* NOLINT(readability-redundant-parentheses) */
 
 cvy_status_t __wrap_cvy_library_load(const char *const *files, const cvy_symbol_t *symbols,
                                      int count, void *functions)

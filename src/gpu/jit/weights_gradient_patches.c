@@ -97,8 +97,8 @@ static cvy_status_t plan_tiles(cvy_pd_t *pd, int channels)
     const int64_t fitting =
         cvy_gpu_traits(pd->engine)->max_shared_bytes / (int64_t)shared_bytes(p, c);
     const int64_t across = max64(1, args->channel_tiles.value * p->axis[0].kernel);
-    const int64_t rounds =
-        div_up(args->tile_count, max64(1, units * min64(c->resident, fitting) / across));
+    const int64_t wave = max64(1, units * min64(c->resident, fitting) / across);
+    const int64_t rounds = max64(1, div_up(args->tile_count, wave));
 
     c->plan = cvy_gpu_plan_gradient(pd, div_up(args->tile_count, rounds));
     cvy_pd_describe(pd, "%dx%dx%d_split%" PRId64, c->tiling.size[1], c->tiling.size[2], channels,
