@@ -47,17 +47,15 @@ def network_totals(suite: str, rows: list[Row]) -> list[tuple[float, float, floa
 
 
 def draw(suites: dict[str, list[Row]], path: Path) -> None:
-
     figure, (left, right) = plt.subplots(
         1, 2, sharey=True, figsize=(10, 4.6), width_ratios=[2, 1], layout="constrained"
     )
     for y, (suite, rows) in enumerate(suites.items()):
         totals = network_totals(suite, rows)
-        layers = [float(row["ratio"]) for row in rows]
+        worst = min(float(row["ratio"]) for row in rows)
         networks = [peer / ours for ours, peer, _ in totals]
-        colours = [LOSS if ratio < 1 else PEER for ratio in layers]
         left.scatter(
-            layers, [y + 0.25] * len(layers), 30, colours, marker="|", lw=0.7, label="layer"
+            worst, y, 30, LOSS if worst < 1 else PEER, marker="x", lw=1.2, label="worst layer"
         )
         left.scatter(networks, [y] * len(networks), 18, OURS, label="network")
         left.scatter(
