@@ -63,6 +63,7 @@ int benchdnn(const char *format, ...)
         words[count++] = word;
 
     int out = dup(STDOUT_FILENO), error = dup(STDERR_FILENO), log = creat("output", 0600);
+    ck_assert(out >= 0 && error >= 0 && log >= 0);
     redirect(log, log);
     int status = run_benchdnn(count, words);
     redirect(out, error);
