@@ -38,8 +38,7 @@ void cvy_repertoires_destroy(table_t *repertoires)
 static uint64_t hash_layer(const cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
-    const int64_t words[] = {(int64_t)(intptr_t)pd->impl,
-                             p->axes,
+    const int64_t words[] = {p->axes,
                              p->groups,
                              p->ic,
                              p->oc,
@@ -54,6 +53,9 @@ static uint64_t hash_layer(const cvy_pd_t *pd)
                              p->weights_zero_point.dtype};
     uint64_t hash = cvy_hash_words(0, words, COUNT_OF(words));
 
+    /* Not the implementation's address, with which each process would forget other layers. */
+    for (const char *c = pd->impl->name; *c; c++)
+        hash = cvy_hash_words(hash, (const int64_t[]){*c}, 1);
     for (int i = 0; i < 3; i++) {
         const cvy_axis_t *a = &p->axis[i];
         hash = cvy_hash_words(hash, (const int64_t[]){a->kernel, a->stride, a->spacing}, 3);
