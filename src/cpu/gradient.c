@@ -222,7 +222,7 @@ cvy_blocking_t cvy_blocking(const cvy_pd_t *pd, const cvy_problem_t *p, int64_t 
     for (;;) {
         b.inputs = min64(p->ic, round_up(even_part(p->ic, inputs), CVY_MAX_LANES));
         b.block_panels = even_part(b.panels, max64(1, outputs / b.width));
-        if (cvy_block_count(p, &b) * (pixel_count(p) / 512 + 1) >= cvy_max_threads(pd->engine))
+        if (cvy_block_count(p, &b) >= div_up(cvy_max_threads(pd->engine), pixel_count(p) / 512 + 1))
             return b;
         if (b.block_panels > 1 && b.block_panels * b.width >= b.inputs)
             outputs = div_up(b.block_panels, 2) * b.width;
