@@ -6,8 +6,7 @@
 enum {
     MAX_INTERLEAVE = 48, /* tiles in a cell, and inputs between a tile's points, along W */
     STRIP_INPUTS = 192,  /* along W */
-    SAMPLED_TAPS = 8,
-    MAX_GROWTH = 9, /* of weights that end up larger than LARGE_BYTES */
+    MAX_GROWTH = 9,      /* of weights that end up larger than LARGE_BYTES */
     LARGE_BYTES = 16 << 20,
 };
 
@@ -34,20 +33,6 @@ static void tile(cvy_tiling_t *t, const cvy_problem_t *p)
         t->cells.axis[i + 1] =
             i == 2 ? div_up(a->out, cell) : a->out / cell * step + min64(step, a->out % cell);
     }
-}
-
-/* The share of an axis's products whose input is not padding. */
-static double share_inside(const cvy_axis_t *a)
-{
-    const int64_t samples = min64(a->kernel, SAMPLED_TAPS);
-    int64_t inside = 0;
-
-    for (int64_t i = 0; i < samples; i++) {
-        const int64_t tap = (2 * i + 1) * a->kernel / (2 * samples);
-
-        inside += range_inside(tap * a->spacing - a->pad, a->stride, a->out, a->in).count;
-    }
-    return (double)inside / (double)(samples * a->out);
 }
 
 /* The share of the products that are not at idle points; see cvy_idle_points. */

@@ -1,20 +1,8 @@
 /* Predicts the Hopper kernel's time without running it. */
 
+#include "common/range.h"
 #include "gpu/jit/hopper.h"
 #include "gpu/jit/rates.h"
-
-/* The share of an axis's taps that fall inside src, over its outputs. */
-static double inside_share(const cvy_axis_t *a)
-{
-    int64_t inside = 0;
-
-    for (int64_t k = 0; k < a->kernel; k++) {
-        const int64_t first = k * a->spacing - a->pad;
-        const int64_t low = div_up(max64(0, -first), a->stride);
-        inside += max64(0, min64(a->out, div_up(max64(0, a->in - first), a->stride)) - low);
-    }
-    return (double)inside / (double)(a->out * a->kernel);
-}
 
 cvy_hopper_load_t cvy_hopper_load(const cvy_pd_t *pd, const cvy_gemm_t *gemm)
 {
@@ -38,8 +26,7 @@ cvy_hopper_load_t cvy_hopper_load(const cvy_pd_t *pd, const cvy_gemm_t *gemm)
             (double)(gemm->form.fold * gemm->set_ic) * src_size / (16.0 * gemm->form.chunks),
 
         .dst_size = dst_size,
-        .useful_steps = inside_share(&p->axis[0]) * inside_share(&p->axis[1]),
-
+        .useful_steps = share_inside(&p->axis[0]) * share_inside(&p->axis[1]),
     };
 }
 
