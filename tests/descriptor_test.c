@@ -60,6 +60,22 @@ START_TEST(sizes_that_overflow_are_refused)
           "src.strides[2] is 9223372036854775807, expected at most");
 }
 
+/* Its taps times its pixels pass 2^63, which UBSan would report. */
+START_TEST(the_largest_gradients_are_planned_without_overflow)
+{
+    const int64_t in = 1 << 23, kernel = 1 << 20, out = in - kernel + 1;
+    const cvy_conv_desc_t conv = {
+        .prop = CVY_BACKWARD_WEIGHTS,
+        .src = cvy_md(CVY_F32, CVY_CHANNELS_LAST, CVY_DIMS(1, 1, in, in)),
+        .weights = cvy_md(CVY_F32, CVY_CHANNELS_FIRST, CVY_DIMS(1, 1, kernel, kernel)),
+        .dst = cvy_md(CVY_F32, CVY_CHANNELS_LAST, CVY_DIMS(1, 1, out, out)),
+    };
+    cvy_pd_t *pd = nullptr;
+
+    ASSERT_OK(cvy_pd_create(&pd, host.engine, &conv, nullptr));
+    cvy_pd_destroy(pd);
+}
+
 START_TEST(bad_strides_are_refused)
 {
     const cvy_dims_t src = CVY_DIMS(2, 6, 8, 8);
@@ -151,6 +167,7 @@ START_TEST(a_size_spans_the_first_to_the_last_element)
 }
 
 SUITE(descriptor, inconsistent_sizes_are_refused, values_out_of_range_are_refused,
-      sizes_that_overflow_are_refused, bad_strides_are_refused, unsupported_types_are_named,
+      sizes_that_overflow_are_refused, the_largest_gradients_are_planned_without_overflow,
+      bad_strides_are_refused, unsupported_types_are_named,
       bad_scales_and_zero_points_name_their_argument, bad_post_ops_are_refused,
       null_pointers_are_refused, a_size_spans_the_first_to_the_last_element)
