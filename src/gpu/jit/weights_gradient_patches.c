@@ -1,5 +1,6 @@
 /* Backward-weights on the matrix units for depthwise layers, and for those with few input channels:
  * kernels/gradient_patches.cl. */
+#include "common/range.h"
 #include "gpu/jit/gemm.h"
 #include "gpu/jit/patch.h"
 #include "gpu/jit/weights_gradient.h"
@@ -140,7 +141,7 @@ static cvy_status_t init_stem(cvy_pd_t *pd)
     REQUIRE(pd, sums <= MAX_SUMS, "has too many taps");
 
     const int64_t all = div_up(p->oc, 16);
-    const int64_t fragments = div_up(all, div_up(all, min64(MAX_STEM_FRAGMENTS, MAX_SUMS / sums)));
+    const int64_t fragments = even_part(all, min64(MAX_STEM_FRAGMENTS, MAX_SUMS / sums));
 
     c->sums = (int)(sums * fragments);
     return plan_tiles(pd, 16 * (int)fragments);

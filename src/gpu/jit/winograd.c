@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "common/pd.h"
+#include "common/range.h"
 #include "gpu/jit/gemm.h"
 #include "gpu/jit/ranking.h"
 
@@ -63,7 +64,7 @@ static int64_t choose_slab(const cvy_pd_t *pd, int tile, int64_t budget)
     /* Slabs of nearly one size, each a whole number of the GEMM's tiles where it can be. */
     while (step > 1 && step > most)
         step /= 2;
-    return round_up(div_up(tiles, div_up(tiles, most / step * step)), step);
+    return round_up(even_part(tiles, most / step * step), step);
 }
 
 /* ---- Estimates, in cycles. The rates are those of one multiprocessor of an H100. ---- */
