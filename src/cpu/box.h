@@ -46,6 +46,12 @@ static inline int64_t box_size(const cvy_box_t *b)
     return b->axis[0].count * b->axis[1].count * b->axis[2].count * b->axis[3].count;
 }
 
+static inline cvy_box_t whole_box(const cvy_shape_t *shape)
+{
+    return (cvy_box_t){
+        {{0, shape->axis[0]}, {0, shape->axis[1]}, {0, shape->axis[2]}, {0, shape->axis[3]}}};
+}
+
 static inline cvy_shape_t output_shape(const cvy_problem_t *p)
 {
     return (cvy_shape_t){{p->batch, p->axis[0].out, p->axis[1].out, p->axis[2].out}};

@@ -7,20 +7,16 @@
 #include "cpu/parallel.h"
 
 extern const cvy_impl_t cvy_cpu_reference, cvy_cpu_reorder, cvy_cpu_zp_pixel, cvy_cpu_zp_scan;
-extern const cvy_impl_t cvy_cpu_lanewise, cvy_cpu_winograd, cvy_cpu_gemm, cvy_cpu_pack,
-    cvy_cpu_gradient_lanewise, cvy_cpu_gradient_winograd, cvy_cpu_gradient_gemm;
+extern const cvy_impl_t cvy_cpu_planar, cvy_cpu_lanewise, cvy_cpu_winograd, cvy_cpu_gemm,
+    cvy_cpu_pack, cvy_cpu_gradient_lanewise, cvy_cpu_gradient_winograd, cvy_cpu_gradient_gemm;
 
 static const cvy_impl_t *const convolutions[] = {
-    &cvy_cpu_lanewise,
-    &cvy_cpu_winograd,
-    &cvy_cpu_gemm,
-    &cvy_cpu_gradient_lanewise,
-    &cvy_cpu_gradient_winograd,
-    &cvy_cpu_gradient_gemm,
-    &cvy_phases,
+    &cvy_cpu_winograd,          &cvy_cpu_planar,
+    &cvy_cpu_lanewise,          &cvy_cpu_gemm,
+    &cvy_cpu_gradient_lanewise, &cvy_cpu_gradient_winograd,
+    &cvy_cpu_gradient_gemm,     &cvy_phases,
     &cvy_merged_phases, /* keeps all of dst in the scratchpad */
-    &cvy_cpu_reference,
-    nullptr,
+    &cvy_cpu_reference,         nullptr,
 };
 
 static const cvy_impl_t *const reorders[] = {

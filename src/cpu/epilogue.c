@@ -2,7 +2,7 @@
 
 #include "cpu/isa.h"
 
-enum { TILE_PIXELS = 48 }; /* with CVY_MAX_PANEL channels: a tile and an operand fit in L1 */
+enum { TILE_BYTES = 48 * CVY_MAX_PANEL * CVY_UNIT_BYTES }; /* a tile and an operand fit in L1 */
 
 static bool is_relu(const cvy_step_t *step)
 {
@@ -138,6 +138,12 @@ void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, cons
                                p->steps[i].kind == CVY_SUM ? exec->dst : exec->operands[i]);
 }
 
+/* Of an operand's copy. A narrow one has no gaps, so that a vector can take several pixels. */
+static int64_t copy_pitch(const cvy_tile_t *tile)
+{
+    return tile->pitch < CVY_CACHE_LINE / 2 ? tile->pitch : CVY_MAX_PANEL * CVY_UNIT_BYTES;
+}
+
 /* An operand for a tile: where it lies if kernels can read it there, and else copied to `values`.
  */
 static cvy_operand_t find_operand(const cvy_epilogue_t *e, const cvy_tensor_t *t,
@@ -145,9 +151,10 @@ static cvy_operand_t find_operand(const cvy_epilogue_t *e, const cvy_tensor_t *t
                                   char *values)
 {
     const bool integer = widened_unit(t->dtype) == CVY_UNIT_S32;
-    const bool repeats = t->pixel_step == 0 && t->run == pixel_count(e->problem);
-    const cvy_tile_t copy = {values, repeats ? 0 : CVY_MAX_PANEL * CVY_UNIT_BYTES,
-                             repeats ? 1 : tile->pixels, tile->channels};
+    const bool repeats =
+        t->pixel_step == 0 && t->run == pixel_count(e->problem) && tile->channels > 1;
+    const cvy_tile_t copy = {values, repeats ? 0 : copy_pitch(tile), repeats ? 1 : tile->pixels,
+                             tile->channels};
 
     if (pixel + tile->pixels <= t->run && cvy_tensor_holds(t, CVY_UNIT_F32, INT64_MAX))
         return (cvy_operand_t){channel_address(t, channel) + pixel * t->pixel_step, t->pixel_step,
@@ -159,7 +166,7 @@ static cvy_operand_t find_operand(const cvy_epilogue_t *e, const cvy_tensor_t *t
 static void apply_post_ops(const cvy_epilogue_t *e, const cvy_tile_t *tile, int64_t pixel,
                            int64_t channel)
 {
-    alignas(64) char values[TILE_PIXELS * CVY_MAX_PANEL * CVY_UNIT_BYTES];
+    alignas(64) char values[TILE_BYTES];
 
     for (int i = 0; i < e->steps; i++) {
         const cvy_step_t *step = &e->problem->steps[i];
@@ -175,6 +182,7 @@ static void store_in_passes(const cvy_epilogue_t *e, const cvy_affine_t *first,
                             const cvy_tile_t *sums, int64_t pixel, int64_t channel)
 {
     const cvy_quant_arg_t *zero_point = &e->problem->dst_zero_point;
+    const int64_t most = TILE_BYTES / copy_pitch(sums);
     float zero_points[CVY_MAX_PANEL];
     cvy_affine_t last = e->last;
 
@@ -184,9 +192,9 @@ static void store_in_passes(const cvy_epilogue_t *e, const cvy_affine_t *first,
                                           channel + c);
         last.biases = zero_points;
     }
-    for (int64_t i = 0; i < sums->pixels; i += TILE_PIXELS) {
+    for (int64_t i = 0; i < sums->pixels; i += most) {
         const cvy_tile_t tile = {sums->data + i * sums->pitch, sums->pitch,
-                                 min64(TILE_PIXELS, sums->pixels - i), sums->channels};
+                                 min64(most, sums->pixels - i), sums->channels};
 
         if (!e->skips_first)
             e->kernels->finish(&tile, first, 0,

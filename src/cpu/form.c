@@ -74,6 +74,18 @@ cvy_status_t cvy_pd_use_form(cvy_pd_t *pd, const cvy_form_t *form)
     return cvy_pd_use_packed_weights(pd, name_of(pd, form));
 }
 
+int64_t cvy_form_offset(const cvy_pd_t *pd, const cvy_form_t *form, int64_t group, int64_t output,
+                        int64_t input)
+{
+    const int64_t lanes = form->family == CVY_FORM_DOTS ? pd_isa(pd)->kernels->lanes : 1;
+    const int64_t column = group % form->block_groups * pd->problem.oc + output;
+    const int64_t panel = group / form->block_groups * form->panels + column / form->width;
+    const int64_t unit =
+        (input / lanes * form->width + column % form->width) * lanes + input % lanes;
+
+    return panel * form->panel_bytes + unit * CVY_UNIT_BYTES;
+}
+
 void cvy_slice_taps(const cvy_form_t *form, const cvy_problem_t *p, int64_t slice, int64_t taps[3])
 {
     for (int i = 2; i >= 0; i--) {

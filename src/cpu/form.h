@@ -44,6 +44,10 @@ cvy_form_t cvy_form_of(const cvy_pd_t *pd, const cvy_problem_t *p, const cvy_pac
 
 cvy_status_t cvy_pd_use_form(cvy_pd_t *pd, const cvy_form_t *form);
 
+/* Where a form of f32 has a weight of its first slice. */
+int64_t cvy_form_offset(const cvy_pd_t *pd, const cvy_form_t *form, int64_t group, int64_t output,
+                        int64_t input);
+
 /* The direct algorithm has so few output channels that it puts the inputs in the lanes. */
 static inline bool cvy_takes_dots(const cvy_pd_t *pd)
 {

@@ -64,6 +64,8 @@ static inline const cvy_int8_gemm_t *int8_gemm(const cvy_pd_t *pd)
     return pd->problem.src.dtype == CVY_U8 ? &pd_isa(pd)->int8->u8 : &pd_isa(pd)->int8->s8;
 }
 
+cvy_form_t cvy_gemm_form(const cvy_pd_t *pd);
+
 /* The implementation's init. */
 cvy_status_t cvy_plan_gemm(cvy_pd_t *pd);
 

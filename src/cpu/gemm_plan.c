@@ -15,20 +15,21 @@ enum {
 
 /* Small int8 groups share a vector, as a block diagonal. Floating ones may not: zero times a
  * neighbour's infinity is NaN. Nor can a block's sum of inputs serve a weights zero point. */
-static int most_groups_in_block(const cvy_pd_t *pd, const cvy_tensor_t *src)
+static int most_groups_in_block(const cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
 
-    if (!is_int8(p->src.dtype) || p->weights_zero_point.dtype || src->group_channels != INT64_MAX)
+    if (!is_int8(p->src.dtype) || p->weights_zero_point.dtype ||
+        cvy_src_tensor(p, (cvy_place_t){}).group_channels != INT64_MAX)
         return 1;
     return (int)max64(1, pd_isa(pd)->kernels->lanes / max64(p->oc, div_up(p->ic, 4)));
 }
 
-static cvy_status_t choose_form(cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tensor_t *src)
+cvy_form_t cvy_gemm_form(const cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
     const cvy_isa_t *isa = pd_isa(pd);
-    cvy_form_t form = {.family = CVY_FORM_GEMM, .block_groups = most_groups_in_block(pd, src)};
+    cvy_form_t form = {.family = CVY_FORM_GEMM, .block_groups = most_groups_in_block(pd)};
 
     if (p->weights.layout == CVY_PACKED &&
         cvy_form_of(pd, p, &p->weights.packing).block_groups == 1)
@@ -37,18 +38,23 @@ static cvy_status_t choose_form(cvy_pd_t *pd, cvy_gemm_plan_t *c, const cvy_tens
         form.block_groups--;
     if (form.block_groups == 1 && cvy_takes_dots(pd))
         form.family = CVY_FORM_DOTS;
-    c->kernel = isa->kernels->gemm;
-    if (is_int8(p->src.dtype)) {
+    if (is_int8(p->src.dtype))
         form.unit = isa->int8->unit;
-        c->kernel = form.family == CVY_FORM_DOTS ? int8_gemm(pd)->dots : int8_gemm(pd)->gemm;
-    } else if (form.family == CVY_FORM_DOTS) {
-        c->kernel = isa->kernels->dots;
-    } else if (p->src.dtype == CVY_BF16 && isa->bf16) {
+    else if (form.family == CVY_FORM_GEMM && p->src.dtype == CVY_BF16 && isa->bf16)
         form.unit = CVY_UNIT_BF16;
-        c->kernel = isa->bf16->gemm;
-    }
-    c->form = cvy_form(pd, p, form);
-    return cvy_pd_use_form(pd, &c->form);
+    return cvy_form(pd, p, form);
+}
+
+static cvy_gemm_fn *choose_kernel(const cvy_pd_t *pd, const cvy_form_t *form)
+{
+    const cvy_isa_t *isa = pd_isa(pd);
+    const bool dots = form->family == CVY_FORM_DOTS;
+
+    if (is_int8(pd->problem.src.dtype))
+        return dots ? int8_gemm(pd)->dots : int8_gemm(pd)->gemm;
+    if (form->unit == CVY_UNIT_BF16)
+        return isa->bf16->gemm;
+    return dots ? isa->kernels->dots : isa->kernels->gemm;
 }
 
 /* In place, the pixels of a small group would crowd into a few of the cache's sets. */
@@ -153,7 +159,9 @@ cvy_status_t cvy_plan_gemm(cvy_pd_t *pd)
 
     const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){});
 
-    TRY(choose_form(pd, c, &src));
+    c->form = cvy_gemm_form(pd);
+    c->kernel = choose_kernel(pd, &c->form);
+    TRY(cvy_pd_use_form(pd, &c->form));
     cvy_pd_use_zp_table(pd);
     c->needs_input_sums = cvy_needs_input_sums(pd);
 

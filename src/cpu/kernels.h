@@ -16,6 +16,7 @@ enum {
     CVY_MAX_TAPS = 64,    /* of one GEMM, which has a mask of them for each row */
     CVY_MAX_DEPTH = 2048, /* of a GEMM in which some row lacks a tap */
     CVY_MAX_LANEWISE_TAPS = 1024,
+    CVY_PLANAR_VECTORS = 4, /* in a tile of cvy_planar_t */
     CVY_MAX_UPSAMPLING_TAPS = 5,
     CVY_POINTS = 6, /* of a Winograd transform along one axis */
 };
@@ -132,6 +133,18 @@ static inline int widest_panel(int panel_vectors)
 
 typedef void cvy_gemm_fn(const cvy_gemm_t *gemm);
 
+/* sums[output][i] = sum over the taps of src[tap.a + i] * weights[output][tap.b], in floats. It
+ * goes on to the end of a tile, beyond `bytes`. */
+typedef struct {
+    const char *src, *weights[CVY_PANEL_VECTORS];
+    const char *bias; /* a float for each output, or null */
+    char *sums;
+    const cvy_tap_t *taps;
+    int64_t tap_count, sums_step, bytes;
+    int outputs;     /* at most widest_panel */
+    bool accumulate; /* adds what the sums held, in place of the bias */
+} cvy_planar_t;
+
 /* Channels-last pixels, by their distance from a box's first output and from the first tap. */
 typedef struct {
     int64_t output[CVY_BOX_AXES], tap[3];
@@ -216,6 +229,7 @@ typedef struct {
      * is [depth / lanes][column][lanes], padded with zeros. */
     cvy_gemm_fn *dots;
     void (*lanewise)(const cvy_lanewise_t *job);
+    void (*planar)(const cvy_planar_t *job);
     /* Gives each unit the lower half of the one `next` bytes on as its upper half. */
     void (*pair_up)(char *units, int64_t bytes, int64_t next);
     cvy_transforms_t floats, integers;

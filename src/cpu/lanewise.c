@@ -105,20 +105,38 @@ static cvy_unit_t src_unit(const cvy_pd_t *pd)
     return widened_unit(p->src.dtype);
 }
 
-cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
+static int64_t groups_in_vector(const cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
-    const int64_t lanes = pd_isa(pd)->kernels->lanes, widest = max64(p->ic, p->oc);
 
-    REQUIRE(pd, p->groups > 1 && 2 * widest <= lanes, "two groups do not fit in a vector");
-    REQUIRE(pd, tap_count(p) <= CVY_MAX_LANEWISE_TAPS, "more than %d taps", CVY_MAX_LANEWISE_TAPS);
-    plan->form = cvy_form(
+    return min64(pd_isa(pd)->kernels->lanes / max64(p->ic, p->oc), p->groups);
+}
+
+bool cvy_lanewise_takes(const cvy_pd_t *pd)
+{
+    return groups_in_vector(pd) > 1;
+}
+
+cvy_form_t cvy_lanewise_form(const cvy_pd_t *pd)
+{
+    const cvy_problem_t *p = &pd->problem;
+
+    return cvy_form(
         pd, p,
         (cvy_form_t){.family = CVY_FORM_LANEWISE,
                      .unit = multiplies_bf16_pairs(pd) ? CVY_UNIT_BF16 : widened_unit(p->src.dtype),
-                     .block_groups = (int32_t)min64(lanes / widest, p->groups)});
-    for (int i = 0; i < CVY_BOX_AXES; i++)
-        plan->taps.axis[i] = (cvy_range_t){0, plan->form.slices.axis[i]};
+                     .block_groups = (int32_t)groups_in_vector(pd)});
+}
+
+cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
+{
+    const cvy_problem_t *p = &pd->problem;
+    const int64_t lanes = pd_isa(pd)->kernels->lanes;
+
+    REQUIRE(pd, cvy_lanewise_takes(pd), "two groups do not fit in a vector");
+    REQUIRE(pd, tap_count(p) <= CVY_MAX_LANEWISE_TAPS, "more than %d taps", CVY_MAX_LANEWISE_TAPS);
+    plan->form = cvy_lanewise_form(pd);
+    plan->taps = whole_box(&plan->form.slices);
 
     const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){});
     const cvy_shape_t outputs = output_shape(p);

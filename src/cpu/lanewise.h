@@ -16,7 +16,10 @@ typedef struct {
     cvy_box_t taps; /* all of them */
 } cvy_lanewise_plan_t;
 
-/* Declines unless several groups fit in a vector. */
+/* Several groups fit in a vector. */
+bool cvy_lanewise_takes(const cvy_pd_t *pd);
+cvy_form_t cvy_lanewise_form(const cvy_pd_t *pd);
+
 cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan);
 
 static inline cvy_range_t lanewise_groups(const cvy_lanewise_plan_t *plan, const cvy_problem_t *p,

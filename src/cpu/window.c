@@ -141,6 +141,28 @@ static void copy_rows(const cvy_window_t *w, const cvy_view_t *v, const band_t *
     }
 }
 
+static bool is_plane(const cvy_window_t *w, const cvy_view_t *v)
+{
+    return w->unit == CVY_UNIT_F32 && w->axis[2].slot == CVY_UNIT_BYTES && !w->axis[2].banded &&
+           v->tensor->step[3] == (int64_t)cvy_dtype_size(v->tensor->dtype);
+}
+
+/* A lone channel's rows are staged in one call, as pixels whose channels are the columns. */
+static void copy_plane(const cvy_window_t *w, const cvy_view_t *v, const band_t *rows)
+{
+    const band_t row = open_band(w, v, 2, 0, rows->to, rows->offset);
+    const int64_t pitch = w->axis[1].slot;
+
+    if (w->padded_axes && row.inside.count * CVY_UNIT_BYTES < pitch)
+        memset(rows->to, 0, rows->inside.count * pitch);
+    if (row.inside.count > 0)
+        v->kernels->stage(&(cvy_tile_t){row.to, pitch, rows->inside.count, row.inside.count},
+                          w->unit,
+                          &(cvy_run_t){channel_address(v->tensor, v->channels.first) + row.offset,
+                                       v->tensor->dtype, rows->step, row.step},
+                          nullptr);
+}
+
 static void copy_image(const cvy_window_t *w, const cvy_view_t *v, char *to, int64_t offset)
 {
     for (int64_t kd = 0; kd < band_count(w, v, 0); kd++) {
@@ -151,7 +173,10 @@ static void copy_image(const cvy_window_t *w, const cvy_view_t *v, char *to, int
                 const band_t rows = open_band(w, v, 1, kh, planes.to + d * w->axis[0].slot,
                                               planes.offset + d * planes.step);
 
-                copy_rows(w, v, &rows);
+                if (rows.inside.count > 1 && is_plane(w, v))
+                    copy_plane(w, v, &rows);
+                else
+                    copy_rows(w, v, &rows);
             }
         }
     }

@@ -2,6 +2,7 @@
  * transforms their inputs, and then, panel by panel, does a GEMM for each point and transforms the
  * sums back. No transformed tensor is ever whole. */
 #include "common/zero_points.h"
+#include "cpu/lanewise.h"
 #include "cpu/split.h"
 #include "cpu/tiling.h"
 
@@ -212,6 +213,8 @@ static cvy_status_t init(cvy_pd_t *pd)
     const cvy_form_t *form = &c->tiling.form;
 
     REQUIRE(pd, p->flow == CVY_FLOW_FORWARD, "not a forward convolution");
+    REQUIRE(pd, p->algorithm == CVY_WINOGRAD || !cvy_lanewise_takes(pd),
+            "the groups are too small");
     TRY(cvy_choose_tiling(pd, &c->tiling));
     TRY(cvy_pd_use_form(pd, form));
     cvy_pd_use_zp_table(pd);

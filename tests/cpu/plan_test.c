@@ -130,7 +130,40 @@ START_TEST(auto_takes_winograd_where_it_wins_and_direct_never_does)
     }
 }
 
+static cvy_pd_t *plan_channels_first(shape_t shape)
+{
+    layer_t layer = shaped_layer(shape, CVY_FORWARD, CVY_DIRECT);
+    cvy_pd_t *pd = nullptr;
+
+    layer.conv.src.layout = layer.conv.dst.layout = CVY_CHANNELS_FIRST;
+    ASSERT_OK(create_pd(&pd, &device, &layer));
+    return pd;
+}
+
+START_TEST(few_outputs_go_by_planes_with_the_weights_of_other_sizes)
+{
+    static const shape_t shapes[] = {
+        {2, 1, 1, 1, 200, 7, 1, 0}, {2, 1, 3, 1, 200, 3, 1, 0}, {2, 2, 1, 1, 200, 5, 1, 0}};
+
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        shape_t tiny = shapes[i];
+
+        tiny.size = 1;
+
+        cvy_pd_t *pds[] = {plan_channels_first(shapes[i]), plan_channels_first(tiny)};
+        const cvy_md_t forms[] = {cvy_pd_md(pds[0], CVY_ARG_WEIGHTS),
+                                  cvy_pd_md(pds[1], CVY_ARG_WEIGHTS)};
+
+        ck_assert_msg(strstr(cvy_pd_name(pds[0]), "planar"), "%s", cvy_pd_name(pds[0]));
+        ck_assert(!strstr(cvy_pd_name(pds[1]), "planar"));
+        ck_assert_mem_eq(&forms[0].packing, &forms[1].packing, sizeof forms->packing);
+        cvy_pd_destroy(pds[0]);
+        cvy_pd_destroy(pds[1]);
+    }
+}
+
 SUITE(plan, the_isa_is_capped_by_the_environment_or_a_call,
       small_bf16_groups_run_from_widened_weights,
       any_size_has_a_tuned_implementation_within_four_megabytes_a_thread,
-      auto_takes_winograd_where_it_wins_and_direct_never_does)
+      auto_takes_winograd_where_it_wins_and_direct_never_does,
+      few_outputs_go_by_planes_with_the_weights_of_other_sizes)

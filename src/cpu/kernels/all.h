@@ -6,6 +6,7 @@
 #include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/int8.h"
 #include "cpu/kernels/lanewise.h"
+#include "cpu/kernels/planar.h"
 #include "cpu/kernels/stage.h"
 #include "cpu/kernels/winograd.h"
 
@@ -24,6 +25,7 @@ DEFINE_TRANSFORMS(s16, true)
         .add_scaled = add_scaled,                                                                  \
         .gemm = gemm_f32,                                                                          \
         .lanewise = lanewise,                                                                      \
+        .planar = planar,                                                                          \
         .dots = dots,                                                                              \
         .pair_up = pair_inputs,                                                                    \
         .floats = {spread_f32, evaluate_f32, reduce_f32},                                          \

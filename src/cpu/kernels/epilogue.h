@@ -95,7 +95,7 @@ INLINE void finish_as(cvy_tile_t from, const cvy_affine_t *affine, int64_t chann
         const affine_vectors_t v = load_affine(affine, channel + c, n);
 
         if (2 * from.channels <= LANES && from.pitch == n * CVY_UNIT_BYTES &&
-            from.data != to.data && to.pixel == n * element_bytes(dtype) &&
+            (from.data != to.data || n == 1) && to.pixel == n * element_bytes(dtype) &&
             (n == 1 || to.channel == element_bytes(dtype)))
             finish_several(from, v, to, dtype);
         else if (to.channel == element_bytes(dtype))
@@ -156,10 +156,18 @@ INLINE void post_op_as(cvy_post_op_kind_t kind, cvy_tile_t tile, const cvy_step_
     }
 }
 
-static void post_op(const cvy_tile_t *tile, const cvy_step_t *step, const cvy_operand_t *operand)
+static void post_op(const cvy_tile_t *given, const cvy_step_t *step, const cvy_operand_t *operand)
 {
+    cvy_tile_t tile = *given;
+
+    /* Without gaps, a vector can take several pixels. */
+    if (tile.channels < LANES && tile.pitch == tile.channels * CVY_UNIT_BYTES &&
+        (step->kind < CVY_SUM || operand->pitch == tile.pitch)) {
+        tile.channels *= tile.pixels;
+        tile.pixels = 1;
+    }
 #define CASE(name, expression)                                                                     \
-    case name: post_op_as(name, *tile, step, *operand); break;
+    case name: post_op_as(name, tile, step, *operand); break;
     switch (step->kind) {
         POST_OP_FORMULAS(CASE)
     }
