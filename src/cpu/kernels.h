@@ -17,6 +17,7 @@ enum {
     CVY_MAX_DEPTH = 2048, /* of a GEMM in which some row lacks a tap */
     CVY_MAX_LANEWISE_TAPS = 1024,
     CVY_PLANAR_VECTORS = 4, /* in a tile of cvy_planar_t */
+    CVY_STRIP = 8,          /* outputs that a lanewise kernel holds */
     CVY_MAX_UPSAMPLING_TAPS = 5,
     CVY_POINTS = 6, /* of a Winograd transform along one axis */
 };

@@ -15,6 +15,10 @@ enum {
     MAX_WINDOW_BYTES = 1024 * 1024,
 };
 
+/* From a sweep on Zen 3: the lines in one set of L1 from which a copy pays, and the most taps for
+ * which a wide copy is the better one. */
+enum { L1_WAY_BYTES = 4096, CROWDED_SET = 10, FEW_TAPS = 9 };
+
 typedef struct {
     cvy_lanewise_plan_t plan;
     cvy_split_t split; /* pixels by blocks */
@@ -105,6 +109,34 @@ static cvy_unit_t src_unit(const cvy_pd_t *pd)
     return widened_unit(p->src.dtype);
 }
 
+/* Where several vectors share a cache line, a strip's inputs must stay in L1 from one to the next.
+ * Pixels that lie a large power of two apart evict each other first. */
+static bool crowds_cache(const cvy_pd_t *pd, const cvy_tensor_t *src)
+{
+    const cvy_axis_t *a = pd->problem.axis;
+
+    if (pd->problem.flow == CVY_FLOW_TRANSPOSED || src->step[3] <= 0 ||
+        pd_isa(pd)->kernels->lanes * cvy_dtype_size(src->dtype) >= CVY_CACHE_LINE)
+        return false;
+
+    const double rows =
+        (double)(a[0].kernel * a[1].kernel) * share_inside(&a[0]) * share_inside(&a[1]);
+    const int64_t columns = min64((CVY_STRIP - 1) * a[2].stride + a[2].kernel, a[2].in);
+    const int64_t sets = L1_WAY_BYTES / gcd64(src->step[3], L1_WAY_BYTES);
+
+    return rows * (double)columns >= (double)(CROWDED_SET * sets);
+}
+
+/* Of a chunk. */
+static int64_t staged_channels(const cvy_problem_t *p, const cvy_tensor_t *src, bool crowded)
+{
+    const int64_t pixels = p->axis[0].out * p->axis[1].out * p->axis[2].out;
+
+    if (is_channels_first(src))
+        return max64(CVY_MAX_LANES, min64(STAGED_CHANNELS, TRANSPOSED_VALUES / (pixels + 1)));
+    return crowded && tap_count(p) > FEW_TAPS ? STAGED_CHANNELS / 2 : STAGED_CHANNELS;
+}
+
 static int64_t groups_in_vector(const cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
@@ -141,8 +173,10 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
     const cvy_tensor_t src = cvy_src_tensor(p, (cvy_place_t){});
     const cvy_shape_t outputs = output_shape(p);
     const cvy_tensor_t dst = cvy_dst_tensor(p, &p->dst, (cvy_place_t){});
-    cvy_window_needs_t needs = {
-        .unit = src_unit(pd), .taps = plan->form.slices, .copies = src.group_channels != INT64_MAX};
+    const bool crowded = crowds_cache(pd, &src);
+    cvy_window_needs_t needs = {.unit = src_unit(pd),
+                                .taps = plan->form.slices,
+                                .copies = crowded || src.group_channels != INT64_MAX};
     int64_t pixels = BOX_PIXELS;
 
     needs.parts_of_units = unit_channels(needs.unit) > 1;
@@ -155,18 +189,12 @@ cvy_status_t cvy_lanewise_plan(cvy_pd_t *pd, cvy_lanewise_plan_t *plan)
                                      (needs.unit == CVY_UNIT_BF16 ? CVY_STORES_BF16 : 0));
 
     const bool in_place =
-        plan->dst_in_place &&
+        plan->dst_in_place && !crowded &&
         cvy_tensor_holds(&src, needs.unit, round_up(p->groups * p->ic, unit_channels(needs.unit)));
 
-    const int64_t staged =
-        is_channels_first(&src)
-            ? max64(
-                  CVY_MAX_LANES,
-                  min64(STAGED_CHANNELS,
-                        TRANSPOSED_VALUES / (p->axis[0].out * p->axis[1].out * p->axis[2].out + 1)))
-            : STAGED_CHANNELS;
-
-    plan->chunk = even_part(plan->form.blocks, (in_place ? CVY_LANEWISE_CHANNELS : staged) / lanes);
+    plan->chunk =
+        even_part(plan->form.blocks,
+                  (in_place ? CVY_LANEWISE_CHANNELS : staged_channels(p, &src, crowded)) / lanes);
     plan->prefetches =
         in_place && tensor_bytes(&src, p->groups * p->ic) + tensor_bytes(&dst, p->groups * p->oc) >
                         (tap_count(p) * p->ic > 32 ? CVY_L2_BYTES : CVY_L3_BYTES);

@@ -6,7 +6,7 @@
 
 #include "cpu/kernels/multiply.h"
 
-enum { STRIP = 8, WIDEST = 7, UPSAMPLES = 0 };
+enum { STRIP = CVY_STRIP, WIDEST = 7, UPSAMPLES = 0 };
 
 /* How a lane comes by one of its group's inputs. */
 typedef enum {
