@@ -150,6 +150,16 @@ static void plan_scratch(cvy_pd_t *pd, cvy_gemm_plan_t *c)
     scratch_reserve(s, pd, &c->split);
 }
 
+/* For one vector of one row. Very few rows wait for the weights of the taps that they have. */
+static double step_cycles(const cvy_problem_t *p)
+{
+    double fetch = CVY_FETCH_CYCLES / 2 / (double)max64(pixel_count(p), 1);
+
+    for (const cvy_axis_t *a = p->axis; a < p->axis + 3; a++)
+        fetch *= fmin(1, (double)a->in / (double)a->kernel);
+    return fmax(CVY_MULTIPLY_CYCLES, fetch);
+}
+
 cvy_status_t cvy_plan_gemm(cvy_pd_t *pd)
 {
     const cvy_problem_t *p = &pd->problem;
@@ -182,7 +192,7 @@ cvy_status_t cvy_plan_gemm(cvy_pd_t *pd)
     /* A task reads all its rows' inputs and its panels' weights, from beyond L2. */
     c->split =
         cvy_split(pd, pixel_count(p), c->form.blocks * c->form.panels,
-                  (cvy_cost_t){.cell = vectors * (reduction + 4) * CVY_MULTIPLY_CYCLES,
+                  (cvy_cost_t){.cell = vectors * (reduction + 4) * step_cycles(p),
                                .row = (double)c->form.depth / (double)lanes * CVY_FETCH_CYCLES,
                                .shared_row = cvy_sharing_cycles(p),
                                .column = vectors * reduction * CVY_FETCH_CYCLES});
