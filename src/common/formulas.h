@@ -70,21 +70,15 @@ FORMULA vf hardsigmoid(vf x, vf a, vf b)
     return clip(vf_fma(a, x, b), vf_set(0.0f), vf_set(1.0f));
 }
 
-/* e^-|x|, which cannot overflow. */
-FORMULA vf decay(vf x)
-{
-    return vf_exp(vf_sub(vf_set(0.0f), vf_abs(x)));
-}
-
 FORMULA vf logistic(vf x)
 {
-    const vf e = decay(x), one = vf_set(1.0f);
+    const vf e = vf_decay(x), one = vf_set(1.0f);
     return vf_div(vf_select(vf_lt(x, vf_set(0.0f)), e, one), vf_add(one, e));
 }
 
 FORMULA vf softplus(vf x)
 {
-    return vf_add(rectify(x), vf_log1p(decay(x)));
+    return vf_add(rectify(x), vf_log1p(vf_decay(x)));
 }
 
 /* tanh(softplus(x)) = n / (n + 2), with n = e^x (e^x + 2). From x = 20 on that rounds to 1. */

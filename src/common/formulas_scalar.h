@@ -26,6 +26,7 @@ typedef float vf;
 #endif
 
 #define vf_exp(x) expf(x)
+#define vf_decay(x) expf(-fabsf(x)) /* which may be 0 in place of a subnormal number */
 #define vf_expm1(x) expm1f(x)
 #define vf_log(x) logf(x)
 #define vf_log1p(x) log1pf(x)

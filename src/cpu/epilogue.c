@@ -118,6 +118,8 @@ void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, cons
     e->steps = folds ? steps : p->step_count;
     e->one_pass = folds && steps == 0;
     e->skips_first = !e->one_pass && has_plain_bias(p);
+    e->skips_last = steps == p->step_count && steps > 0 && p->dst.dtype == CVY_F32 &&
+                    !p->dst_scale.dtype && !p->dst_zero_point.dtype;
     e->writes_dst = fuses && folds;
     e->fused = CVY_UNFUSED;
     if (p->bias == CVY_S32 || (p->bias && has_plain_bias(p) && (e->writes_dst || e->skips_first)))
@@ -138,6 +140,18 @@ void cvy_epilogue_init(cvy_epilogue_t *e, const cvy_primitive_t *primitive, cons
                                p->steps[i].kind == CVY_SUM ? exec->dst : exec->operands[i]);
 }
 
+/* From `pixel` on, the tensor has the tile's form. */
+static bool lies_in(const cvy_tensor_t *t, const cvy_tile_t *tile, int64_t pixel)
+{
+    return pixel + tile->pixels <= t->run &&
+           cvy_tensor_holds(t, CVY_UNIT_F32, tile->channels == 1 ? 1 : INT64_MAX);
+}
+
+static char *tile_address(const cvy_tensor_t *t, int64_t pixel, int64_t channel)
+{
+    return channel_address(t, channel) + pixel * t->pixel_step;
+}
+
 /* Of an operand's copy. A narrow one has no gaps, so that a vector can take several pixels. */
 static int64_t copy_pitch(const cvy_tile_t *tile)
 {
@@ -156,15 +170,15 @@ static cvy_operand_t find_operand(const cvy_epilogue_t *e, const cvy_tensor_t *t
     const cvy_tile_t copy = {values, repeats ? 0 : copy_pitch(tile), repeats ? 1 : tile->pixels,
                              tile->channels};
 
-    if (pixel + tile->pixels <= t->run && cvy_tensor_holds(t, CVY_UNIT_F32, INT64_MAX))
-        return (cvy_operand_t){channel_address(t, channel) + pixel * t->pixel_step, t->pixel_step,
-                               integer};
+    if (lies_in(t, tile, pixel))
+        return (cvy_operand_t){tile_address(t, pixel, channel), t->pixel_step, integer};
     cvy_tensor_load(e->kernels, t, pixel, channel, &copy);
     return (cvy_operand_t){values, copy.pitch, integer};
 }
 
+/* The last one writes `to`. */
 static void apply_post_ops(const cvy_epilogue_t *e, const cvy_tile_t *tile, int64_t pixel,
-                           int64_t channel)
+                           int64_t channel, const cvy_tile_t *to)
 {
     alignas(64) char values[TILE_BYTES];
 
@@ -174,7 +188,7 @@ static void apply_post_ops(const cvy_epilogue_t *e, const cvy_tile_t *tile, int6
 
         if (step->kind >= CVY_SUM)
             operand = find_operand(e, &e->operands[i], tile, pixel, channel, values);
-        e->kernels->post_op(tile, step, &operand);
+        e->kernels->post_op(tile, step, &operand, i + 1 < e->steps ? tile : to);
     }
 }
 
@@ -199,8 +213,14 @@ static void store_in_passes(const cvy_epilogue_t *e, const cvy_affine_t *first,
         if (!e->skips_first)
             e->kernels->finish(&tile, first, 0,
                                &(cvy_run_t){tile.data, CVY_F32, tile.pitch, sizeof(float)});
-        apply_post_ops(e, &tile, pixel + i, channel);
-        cvy_tensor_store(e->kernels, &e->dst, pixel + i, channel, &tile, &last);
+        if (e->skips_last && lies_in(&e->dst, &tile, pixel + i)) {
+            apply_post_ops(e, &tile, pixel + i, channel,
+                           &(cvy_tile_t){tile_address(&e->dst, pixel + i, channel),
+                                         e->dst.pixel_step, tile.pixels, tile.channels});
+        } else {
+            apply_post_ops(e, &tile, pixel + i, channel, &tile);
+            cvy_tensor_store(e->kernels, &e->dst, pixel + i, channel, &tile, &last);
+        }
     }
 }
 

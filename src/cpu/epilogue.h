@@ -15,6 +15,7 @@ typedef struct {
     int steps;          /* the post-ops that are not folded into a clamp */
     bool one_pass;      /* `first` does it all */
     bool skips_first;   /* `fused` does its work */
+    bool skips_last;    /* it would change nothing */
     cvy_affine_t first; /* scales and bias */
     cvy_affine_t last;  /* dst's scale and zero point, and saturation */
     bool writes_dst;    /* kernels do, and leave nothing for cvy_epilogue_store */

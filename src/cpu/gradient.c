@@ -21,7 +21,7 @@ static cvy_tile_t bias_block(const cvy_gradient_t *g, int64_t block, char *data,
 static void add_tile(const cvy_kernels_t *kernels, const cvy_tile_t *to, const char *from)
 {
     kernels->post_op(to, &(cvy_step_t){.kind = CVY_ADD, .scale = 1},
-                     &(cvy_operand_t){from, to->pitch, false});
+                     &(cvy_operand_t){from, to->pitch, false}, to);
 }
 
 /* Sums each run of pixels by halves, which keeps the rounding of long sums small. */

@@ -222,7 +222,8 @@ typedef struct {
     /* The tile's first channel is `channel` in the affine map's arrays. */
     void (*finish)(const cvy_tile_t *from, const cvy_affine_t *affine, int64_t channel,
                    const cvy_run_t *to);
-    void (*post_op)(const cvy_tile_t *tile, const cvy_step_t *step, const cvy_operand_t *operand);
+    void (*post_op)(const cvy_tile_t *from, const cvy_step_t *step, const cvy_operand_t *operand,
+                    const cvy_tile_t *to);
     /* Each pixel of `to` gains factor * from, modulo 2^32. */
     void (*add_scaled)(const cvy_tile_t *to, const int32_t *from, uint32_t factor);
     cvy_gemm_fn *gemm;

@@ -133,41 +133,41 @@ INLINE vf formula(cvy_post_op_kind_t kind, vf x, vf a, vf b, vf y)
 
 /* The formulas are long, so only their loads and stores are compiled for whole vectors apart. */
 INLINE void post_op_as(cvy_post_op_kind_t kind, cvy_tile_t tile, const cvy_step_t *step,
-                       cvy_operand_t operand)
+                       cvy_operand_t operand, cvy_tile_t to)
 {
     const vf a = vf_set(step->alpha), b = vf_set(step->beta), scale = vf_set(step->scale);
     const vf zero_point = vf_set((float)step->zero_point);
 
-    for (int64_t c = 0; c < tile.channels; c += LANES) {
-        const int n = lanes_left(tile.channels, c);
-        char *at = tile.data + c * CVY_UNIT_BYTES;
-
-        for (int64_t i = 0; i < tile.pixels; i++, at += tile.pitch) {
+    for (int64_t i = 0; i < tile.pixels; i++, tile.data += tile.pitch, to.data += to.pitch) {
+        for (int64_t c = 0; c < tile.channels; c += LANES) {
+            const int n = lanes_left(tile.channels, c);
+            const int64_t at = c * CVY_UNIT_BYTES;
             vf y = vf_set(0.0F);
 
             if (kind >= CVY_SUM) {
-                const vu v =
-                    WITH_LANES(n, vu_load, operand.data + i * operand.pitch + c * CVY_UNIT_BYTES);
+                const vu v = WITH_LANES(n, vu_load, operand.data + i * operand.pitch + at);
 
                 y = scale * ((operand.integer ? vf_from_s32(v) : (vf)v) - zero_point);
             }
-            vu_store(at, (vu)formula(kind, (vf)WITH_LANES(n, vu_load, at), a, b, y), n);
+            vu_store(to.data + at,
+                     (vu)formula(kind, (vf)WITH_LANES(n, vu_load, tile.data + at), a, b, y), n);
         }
     }
 }
 
-static void post_op(const cvy_tile_t *given, const cvy_step_t *step, const cvy_operand_t *operand)
+static void post_op(const cvy_tile_t *from, const cvy_step_t *step, const cvy_operand_t *operand,
+                    const cvy_tile_t *to)
 {
-    cvy_tile_t tile = *given;
+    cvy_tile_t tile = *from;
 
     /* Without gaps, a vector can take several pixels. */
-    if (tile.channels < LANES && tile.pitch == tile.channels * CVY_UNIT_BYTES &&
+    if (tile.pitch == tile.channels * CVY_UNIT_BYTES && to->pitch == tile.pitch &&
         (step->kind < CVY_SUM || operand->pitch == tile.pitch)) {
         tile.channels *= tile.pixels;
         tile.pixels = 1;
     }
 #define CASE(name, expression)                                                                     \
-    case name: post_op_as(name, tile, step, *operand); break;
+    case name: post_op_as(name, tile, step, *operand, *to); break;
     switch (step->kind) {
         POST_OP_FORMULAS(CASE)
     }
