@@ -13,11 +13,11 @@ enum { CVY_PART_SHAPES = 9 };
 
 /* One nested convolution's share of the weights. */
 typedef struct {
-    int shape;             /* below CVY_PART_SHAPES; parts of one shape have one form */
-    cvy_problem_t problem; /* but for its post-ops, and its weights' layout */
-    cvy_md_t view;         /* of its weights, where the whole's are strided */
-    int64_t first_weight;  /* the element that the view starts at */
-    int64_t origin[3];     /* its first output, among the whole's */
+    int shape;                /* below CVY_PART_SHAPES; parts of one shape have one form */
+    cvy_problem_t problem;    /* but for its post-ops, and its weights' layout */
+    cvy_md_t view;            /* of its weights, where the whole's are strided */
+    int64_t first_weight;     /* the element that the view starts at */
+    int64_t image, origin[3]; /* its first output, among the whole's */
 } cvy_part_t;
 
 typedef struct {

@@ -12,6 +12,9 @@
 /* Up to here a phase fills too little of a vector or a tile to run on its own. */
 enum { FEW_CHANNELS = 8, MAX_INPUTS = 4 + CVY_MAX_POST_OPS };
 
+/* On the CPU, each slab of dst has primitives of its own for the phases that are left. */
+enum { MAX_SLAB_PHASES = 32 };
+
 typedef struct {
     size_t rows; /* in the scratchpad */
     /* The first children each copy one argument into the scratchpad. Then come the convolution and
@@ -206,24 +209,36 @@ static cvy_status_t nest_children(cvy_pd_t *pd, cvy_problem_t merged)
     return CVY_SUCCESS;
 }
 
-static cvy_status_t init(cvy_pd_t *pd)
+cvy_status_t cvy_pd_use_merged_weights(cvy_pd_t *pd, cvy_part_forms_t *forms)
 {
     const cvy_problem_t *p = &pd->problem;
     const cvy_axis_t *a = &p->axis[merged_axis(p)];
+    /* Each phase costs a GPU a launch. A CPU gains only along W, where outputs are neighbours. */
+    const bool on_gpu = pd->engine->info.kind == CVY_GPU;
     /* Zero taps can make the phases equal, as a network's first layer needs for its gradient. But
      * they spread an infinity to one more output, which only a gradient can afford. */
-    const bool may_pad = p->is_gradient && a->kernel > a->stride && !p->weights_zero_point.dtype;
-    cvy_part_forms_t forms;
-    cvy_part_t part;
+    const bool may_pad =
+        on_gpu && p->is_gradient && a->kernel > a->stride && !p->weights_zero_point.dtype;
 
     REQUIRE(pd, p->flow == CVY_FLOW_TRANSPOSED, "not transposed");
     REQUIRE(pd, p->groups == 1, "has groups");
     REQUIRE(pd, a->stride > 1, "has one phase");
+    REQUIRE(pd, on_gpu || merged_axis(p) == 2, "has one phase along W");
+    REQUIRE(pd, on_gpu || p->axis[0].stride * p->axis[1].stride <= MAX_SLAB_PHASES,
+            "more than %d phases along D and H", MAX_SLAB_PHASES);
     REQUIRE(pd, a->spacing == 1 && (a->kernel % a->stride == 0 || may_pad),
             "the phases differ in their taps");
     REQUIRE(pd, p->oc <= max64(FEW_CHANNELS, a->stride), "each phase has channels enough");
-    TRY(cvy_pd_use_composite_weights(pd, &cvy_merged_phases_form, &forms));
-    make_part(&part, p, 0);
+    return cvy_pd_use_composite_weights(pd, &cvy_merged_phases_form, forms);
+}
+
+static cvy_status_t init(cvy_pd_t *pd)
+{
+    cvy_part_forms_t forms;
+    cvy_part_t part;
+
+    TRY(cvy_pd_use_merged_weights(pd, &forms));
+    make_part(&part, &pd->problem, 0);
     part.problem.weights = forms.weights[0];
     TRY(nest_children(pd, part.problem));
     cvy_pd_describe_children(pd);

@@ -100,41 +100,59 @@ static bool make_part(cvy_part_t *part, const cvy_problem_t *p, int64_t index)
 
 const cvy_composite_t cvy_phases_form = {.family = -1, .part = make_part};
 
-static int64_t bytes_before(const cvy_activation_t *tensor, const int64_t *origin)
+/* Has a tensor of the whole start at the part's first element, and returns the bytes before it. */
+static int64_t move_to(cvy_activation_t *tensor, const cvy_part_t *part, const int64_t *origin)
 {
     const int64_t *strides = tensor->stride.axis;
+    const int64_t bytes = (part->image * tensor->stride.batch + origin[0] * strides[0] +
+                           origin[1] * strides[1] + origin[2] * strides[2]) *
+                          (int64_t)cvy_dtype_size(tensor->dtype);
 
-    return (origin[0] * strides[0] + origin[1] * strides[1] + origin[2] * strides[2]) *
-           (int64_t)cvy_dtype_size(tensor->dtype);
+    tensor->alignment = cvy_alignment_after(tensor->alignment, bytes);
+    if (part->problem.batch == 1)
+        tensor->stride.batch = 0;
+    return bytes;
 }
 
-/* `steps` are the distances between the part's outputs. */
-static cvy_status_t nest_phase(cvy_pd_t *pd, const cvy_part_t *part, const int64_t *steps,
-                               const cvy_part_forms_t *forms, int64_t weights_offset)
+static int64_t move_to_outputs(cvy_activation_t *tensor, const cvy_part_t *part,
+                               const int64_t *steps)
+{
+    const int64_t bytes = move_to(tensor, part, part->origin);
+
+    for (int axis = 0; axis < 3; axis++)
+        tensor->stride.axis[axis] *= part->problem.axis[axis].out > 1 ? steps[axis] : 0;
+    return bytes;
+}
+
+cvy_status_t cvy_pd_nest_part(cvy_pd_t *pd, const char *role, const cvy_part_t *part,
+                              const int64_t *steps, int64_t weights_offset)
 {
     const cvy_problem_t *p = &pd->problem;
-    cvy_problem_t phase = part->problem;
+    cvy_problem_t child = part->problem;
     cvy_step_t post_ops[CVY_MAX_POST_OPS];
-    cvy_shift_t shift = {.weights = weights_offset, .dst = bytes_before(&p->dst, part->origin)};
+    cvy_shift_t shift = {.weights = weights_offset};
 
-    if (pixel_count(&phase) == 0)
+    if (pixel_count(&child) == 0)
         return CVY_SUCCESS;
-    phase.weights = forms->weights[part->shape];
-    phase.dst.alignment = cvy_alignment_after(p->dst.alignment, shift.dst);
-    phase.steps = post_ops;
+    child.dst = p->dst;
+    child.steps = post_ops;
+    shift.src = move_to(&child.src, part, (const int64_t[3]){});
+    shift.dst = move_to_outputs(&child.dst, part, steps);
     for (int i = 0; i < p->step_count; i++) {
-        cvy_activation_t *operand = &post_ops[i].operand;
-
         post_ops[i] = p->steps[i];
-        shift.operands[i] = bytes_before(operand, part->origin);
-        operand->alignment = cvy_alignment_after(operand->alignment, shift.operands[i]);
-        for (int axis = 0; axis < 3; axis++)
-            operand->stride.axis[axis] *= phase.axis[axis].out > 1 ? steps[axis] : 0;
+        shift.operands[i] = move_to_outputs(&post_ops[i].operand, part, steps);
     }
-    TRY(cvy_pd_nest_convolution(pd, part->shape == BLANK ? "phase_without_taps" : "phase", &phase,
-                                false));
+    TRY(cvy_pd_nest_convolution(pd, role, &child, false));
     cvy_pd_last_child(pd)->shift = shift;
     return CVY_SUCCESS;
+}
+
+static cvy_status_t nest_phase(cvy_pd_t *pd, cvy_part_t part, const int64_t *steps,
+                               const cvy_part_forms_t *forms, int64_t weights_offset)
+{
+    part.problem.weights = forms->weights[part.shape];
+    return cvy_pd_nest_part(pd, part.shape == BLANK ? "phase_without_taps" : "phase", &part, steps,
+                            weights_offset);
 }
 
 static bool is_reached(const cvy_problem_t *p, int axis, int64_t output)
@@ -159,7 +177,7 @@ static cvy_status_t nest_blanks(cvy_pd_t *pd, cvy_part_t blank, int axis,
     for (int64_t first = 0; first < steps[axis]; first++) {
         select_outputs(&blank, p, axis, first, steps[axis]);
         if (!is_reached(p, axis, first))
-            TRY(nest_phase(pd, &blank, steps, forms, weights_offset));
+            TRY(nest_phase(pd, blank, steps, forms, weights_offset));
         else if (axis < 2)
             TRY(nest_blanks(pd, blank, axis + 1, forms, weights_offset));
     }
@@ -178,15 +196,15 @@ static cvy_status_t init(cvy_pd_t *pd)
     TRY(cvy_pd_use_composite_weights(pd, &cvy_phases_form, &forms));
     for (int64_t i = 0; make_part(&part, p, i); i++) {
         TRY(part.shape == BLANK ? nest_blanks(pd, part, 0, &forms, offset)
-                                : nest_phase(pd, &part, strides, &forms, offset));
+                                : nest_phase(pd, part, strides, &forms, offset));
         offset += forms.bytes[part.shape];
     }
-    *(int *)pd->config = pd->child_count; /* the library may add children of its own */
+    *(int *)pd->config = pd->child_count;
     cvy_pd_describe_children(pd);
     return CVY_SUCCESS;
 }
 
-static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *exec)
+cvy_status_t cvy_run_parts(const cvy_primitive_t *primitive, const cvy_exec_t *exec)
 {
     for (int i = 0; i < *(const int *)primitive->pd->config; i++) {
         cvy_exec_t args = *exec;
@@ -198,4 +216,4 @@ static cvy_status_t execute(const cvy_primitive_t *primitive, const cvy_exec_t *
 }
 
 const cvy_impl_t cvy_phases = {
-    .name = "phases", .init = init, .execute = execute, .any_algorithm = true};
+    .name = "phases", .init = init, .execute = cvy_run_parts, .any_algorithm = true};

@@ -16,4 +16,14 @@ extern const cvy_impl_t cvy_pack_phases;
 
 extern const cvy_composite_t cvy_phases_form, cvy_merged_phases_form;
 
+/* Declines what cvy_merged_phases would, or else takes its form of the weights. */
+cvy_status_t cvy_pd_use_merged_weights(cvy_pd_t *pd, cvy_part_forms_t *forms);
+
+/* Nests a convolution that writes some of dst. `steps` are the distances between its outputs. */
+cvy_status_t cvy_pd_nest_part(cvy_pd_t *pd, const char *role, const cvy_part_t *part,
+                              const int64_t *steps, int64_t weights_offset);
+
+/* Executes as many children as the int in the configuration says: the library may add its own. */
+cvy_status_t cvy_run_parts(const cvy_primitive_t *primitive, const cvy_exec_t *exec);
+
 #endif

@@ -8,15 +8,26 @@
 
 extern const cvy_impl_t cvy_cpu_reference, cvy_cpu_reorder, cvy_cpu_zp_pixel, cvy_cpu_zp_scan;
 extern const cvy_impl_t cvy_cpu_planar, cvy_cpu_lanewise, cvy_cpu_winograd, cvy_cpu_gemm,
-    cvy_cpu_pack, cvy_cpu_gradient_lanewise, cvy_cpu_gradient_winograd, cvy_cpu_gradient_gemm;
+    cvy_cpu_slabs, cvy_cpu_pack, cvy_cpu_gradient_lanewise, cvy_cpu_gradient_winograd,
+    cvy_cpu_gradient_gemm;
 
 static const cvy_impl_t *const convolutions[] = {
-    &cvy_cpu_winograd,          &cvy_cpu_planar,
-    &cvy_cpu_lanewise,          &cvy_cpu_gemm,
-    &cvy_cpu_gradient_lanewise, &cvy_cpu_gradient_winograd,
-    &cvy_cpu_gradient_gemm,     &cvy_phases,
-    &cvy_merged_phases, /* keeps all of dst in the scratchpad */
-    &cvy_cpu_reference,         nullptr,
+    /* Forward. */
+    &cvy_cpu_winograd,
+    &cvy_cpu_planar,
+    &cvy_cpu_lanewise,
+    &cvy_cpu_gemm,
+    /* Backward-weights. */
+    &cvy_cpu_gradient_lanewise,
+    &cvy_cpu_gradient_winograd,
+    &cvy_cpu_gradient_gemm,
+    /* Transposed, by way of the first. */
+    &cvy_cpu_slabs,
+    &cvy_merged_phases,
+    &cvy_phases,
+    /* Any flow. */
+    &cvy_cpu_reference,
+    nullptr,
 };
 
 static const cvy_impl_t *const reorders[] = {

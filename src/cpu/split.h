@@ -10,6 +10,8 @@
 /* What a core has to itself, and can count on of a shared cache. */
 enum { CVY_L2_BYTES = 1 << 20, CVY_L3_BYTES = 8 << 20 };
 
+enum { CVY_SLAB_BYTES = 1 << 20 }; /* of each thread's scratchpad; see slabs.c */
+
 /* Cycles for one vector on Zen 5: a multiply-add, and a load from beyond L2. */
 #define CVY_MULTIPLY_CYCLES 0.5
 #define CVY_FETCH_CYCLES 4.0

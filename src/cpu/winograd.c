@@ -183,10 +183,12 @@ static int64_t size_pass(config_t *c, int64_t depth)
     return form->points * (c->inputs.tile + (one_pass ? 1 : c->panels) * c->sums.tile);
 }
 
-static void choose_passes(config_t *c)
+static void choose_passes(const cvy_pd_t *pd, config_t *c)
 {
     const cvy_form_t *form = &c->tiling.form;
-    const int64_t step = c->tiling.axis[2].step, room = MAX_BYTES - c->tiling.strip_bytes;
+    const int64_t step = c->tiling.axis[2].step;
+    /* So deeply nested, it is a phase of a slab. */
+    const int64_t room = MAX_BYTES - c->tiling.strip_bytes - (pd->depth > 1 ? CVY_SLAB_BYTES : 0);
     int64_t depth = min64(PASS_VALUES / form->points, CVY_MAX_DEPTH / 2);
     int64_t tile_bytes = size_pass(c, depth);
 
@@ -220,7 +222,7 @@ static cvy_status_t init(cvy_pd_t *pd)
     cvy_pd_use_zp_table(pd);
     c->kernel = form->unit == CVY_UNIT_S16 ? pd_isa(pd)->int8->s16 : pd_isa(pd)->kernels->gemm;
     c->fuses = !p->src_zero_point.dtype && cvy_epilogue_fuses(p, p->oc, 0);
-    choose_passes(c);
+    choose_passes(pd, c);
 
     const int64_t step = c->tiling.axis[2].step;
     const double lanes = pd_isa(pd)->kernels->lanes, vectors = form->width / lanes;

@@ -69,7 +69,8 @@ static shape_t huge_shape(random_t *random)
                              axes == 1   ? 10000000
                              : axes == 2 ? 5000
                                          : 300),
-                     axes == 1 ? ONE_OF(random, 1, 3, 31, 512) : ONE_OF(random, 1, 3, 3, 5, 7, 13),
+                     axes == 1 ? ONE_OF(random, 1, 3, 31, 512)
+                               : ONE_OF(random, 1, 3, 3, 4, 5, 7, 13, 16),
                      ONE_OF(random, 1, 1, 1, 2, 4, 16),
                      ONE_OF(random, 0, 0, 0, 1, 11, 47, 200)};
 }
