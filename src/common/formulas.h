@@ -73,7 +73,7 @@ FORMULA vf hardsigmoid(vf x, vf a, vf b)
 FORMULA vf logistic(vf x)
 {
     const vf e = vf_decay(x), one = vf_set(1.0f);
-    return vf_div(vf_select(vf_lt(x, vf_set(0.0f)), e, one), vf_add(one, e));
+    return vf_ratio(vf_select(vf_lt(x, vf_set(0.0f)), e, one), vf_add(one, e));
 }
 
 FORMULA vf softplus(vf x)
@@ -86,13 +86,22 @@ FORMULA vf mish(vf x)
 {
     const vf e = vf_exp(vf_min(vf_set(20.0f), x)), two = vf_set(2.0f);
     const vf n = vf_mul(e, vf_add(e, two));
-    return vf_mul(x, vf_div(n, vf_add(n, two)));
+    return vf_mul(x, vf_ratio(n, vf_add(n, two)));
 }
 
+/* The normal distribution's tail is erfc(|x| / sqrt 2) / 2, here by Abramowitz and Stegun's 7.1.26,
+ * with an absolute error of 7.5e-8. */
 FORMULA vf gelu_erf(vf x)
 {
-    const vf halved = vf_mul(vf_set(0.5f), x);
-    return vf_fma(halved, vf_erf(vf_mul(vf_set(0.70710678f), x)), halved);
+    const vf one = vf_set(1.0f), t = vf_ratio(one, vf_fma(vf_abs(x), vf_set(0.23164189f), one));
+    vf series = vf_fma(vf_set(0.5307027145f), t, vf_set(-0.7265760135f));
+
+    series = vf_fma(series, t, vf_set(0.7107068705f));
+    series = vf_fma(series, t, vf_set(-0.142248368f));
+    series = vf_fma(series, t, vf_set(0.127414796f));
+
+    const vf tail = vf_mul(vf_mul(series, t), vf_decay(vf_mul(vf_mul(x, vf_set(0.5f)), x)));
+    return vf_mul(x, vf_select(vf_lt(x, vf_set(0.0f)), tail, vf_sub(one, tail)));
 }
 
 /* (1 + tanh(u)) / 2 = logistic(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3). */

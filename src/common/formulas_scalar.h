@@ -25,11 +25,16 @@ typedef float vf;
 #define vf_min(bound, x) ((bound) < (x) ? (bound) : (x))
 #endif
 
+/* These need only be within a few units of the last place of 1, and may give 0 in place of a
+ * subnormal number. A ratio's divisor is at least 1. */
+#ifndef vf_decay
+#define vf_decay(x) expf(-fabsf(x))
+#define vf_ratio(a, b) ((a) / (b))
+#endif
+
 #define vf_exp(x) expf(x)
-#define vf_decay(x) expf(-fabsf(x)) /* which may be 0 in place of a subnormal number */
 #define vf_expm1(x) expm1f(x)
 #define vf_log(x) logf(x)
 #define vf_log1p(x) log1pf(x)
 #define vf_tanh(x) tanhf(x)
-#define vf_erf(x) erff(x)
 #define vf_pow(x, y) powf(x, y)

@@ -74,17 +74,6 @@ INLINE vf vf_tanh(vf x)
     return vf_with_sign(vf_abs(e / (e + 2.0F)), x);
 }
 
-/* Abramowitz and Stegun's 7.1.26, whose absolute error is 1.5e-7. */
-INLINE vf vf_erf(vf x)
-{
-    static const float series[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
-                                   0.254829592F};
-    const vf t = 1.0F / vf_fma(vf_abs(x), vf_set(0.3275911F), vf_set(1.0F));
-    const vf tail = polynomial(t, series, COUNT_OF(series)) * t * vf_decay(x * x);
-
-    return vf_with_sign(vf_abs(1.0F - tail), x);
-}
-
 LANE_BY_LANE(vf_log, logf)
 LANE_BY_LANE(vf_log1p, log1pf)
 

@@ -31,6 +31,7 @@ typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
 #define vf_sub(a, b) ((a) - (b))
 #define vf_mul(a, b) ((a) * (b))
 #define vf_div(a, b) ((a) / (b))
+#define vf_ratio(a, b) ((a) / (b))
 #define vf_eq(a, b) ((a) == (b))
 #define vf_lt(a, b) ((a) < (b))
 #define vf_le(a, b) ((a) <= (b))

@@ -35,7 +35,6 @@ typedef ulong u64;
 #define logf log
 #define log1pf log1p
 #define tanhf tanh
-#define erff erf
 #define powf pow
 
 #else

@@ -20,6 +20,24 @@ DEVICE float min_or_nan(float a, float b)
 #define vf_min min_or_nan
 #endif
 
+#if SM
+/* The special function unit's own instructions. Division would branch for its rare cases. */
+DEVICE float decay(float x)
+{
+    x = fabsf(x) * -1.44269504f;
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+DEVICE float ratio(float a, float b)
+{
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+    return a * b;
+}
+#define vf_decay decay
+#define vf_ratio ratio
+#endif
+
 DEVICE float f16_to_float(u16 bits)
 {
 #if SM
