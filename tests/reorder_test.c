@@ -89,6 +89,14 @@ static job_t random_job(random_t *random)
         percent(random, 40) ? job.src.dtype : (cvy_dtype_t)between(random, CVY_F32, CVY_U8);
     random_layout(random, &job.src, ndims > 1 ? between(random, 1, 3) : 1);
     random_layout(random, &job.dst, ndims > 1 ? between(random, 1, 3) : 1);
+    if (percent(random, 30)) { /* so that dimensions can be joined into long rows */
+        cvy_dims_t dims = {.ndims = ndims};
+
+        memcpy(dims.dims, job.src.dims, sizeof dims.dims);
+        dims.dims[ndims - 1] *= cvy_md_elements(&job.src) < 500 ? 23 : 1;
+        job.dst = cvy_md(job.dst.dtype, CVY_CHANNELS_FIRST, dims);
+        job.src = cvy_md(job.src.dtype, CVY_CHANNELS_FIRST, dims);
+    }
     for (int i = percent(random, 50) ? 0 : QUANTS; i < QUANTS; i++) {
         if (percent(random, 60))
             job.quants[i] = (cvy_quant_t){

@@ -7,7 +7,7 @@
 enum { SRC, DST, SRC_SCALE, DST_SCALE, SRC_ZERO_POINT, DST_ZERO_POINT, OPERAND_COUNT };
 
 /* When a reorder transposes, a thread reads a whole memory sector of 32 bytes. */
-enum { RUN_BYTES = 32, LAST = CVY_MAX_DIMS - 1 };
+enum { RUN_BYTES = 32, CHUNK = 8, WARP = 32, LAST = CVY_MAX_DIMS - 1 };
 
 typedef struct {
     int64_t stride[CVY_MAX_DIMS], group_channels, group_jump, offset;
@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     int64_t items, run, channel_dim, dims[CVY_MAX_DIMS];
+    int64_t runs, run_step, element_step;
     cvy_gpu_divisor_t divisors[CVY_MAX_DIMS];
     operand_t operand[OPERAND_COUNT];
 } args_t;
@@ -85,6 +86,59 @@ static void move_innermost(args_t *args, int which, int place)
     swap_dims(args, best, place);
 }
 
+static bool is_grouped(const args_t *args)
+{
+    return args->operand[SRC].group_jump || args->operand[DST].group_jump;
+}
+
+/* In every operand, `outer` goes on where `inner` ends. */
+static bool continues(const args_t *args, int inner, int outer)
+{
+    for (const operand_t *o = args->operand; o < args->operand + OPERAND_COUNT; o++)
+        if (o->stride[outer] != o->stride[inner] * args->dims[inner])
+            return false;
+    return !is_grouped(args) || (args->channel_dim != inner && args->channel_dim != outer);
+}
+
+/* A dimension that has been joined to another is left with size 1. */
+static void join_dims(args_t *args)
+{
+    for (int inner = 0; inner < CVY_MAX_DIMS; inner++) {
+        for (int outer = 0; outer < CVY_MAX_DIMS && args->dims[inner] > 1; outer++) {
+            if (outer != inner && args->dims[outer] > 1 && continues(args, inner, outer)) {
+                args->dims[inner] *= args->dims[outer];
+                args->dims[outer] = 1;
+                outer = -1;
+            }
+        }
+    }
+}
+
+/* dst's innermost dimension goes last but one, and src's innermost of the others last. But where
+ * both have the same, and it is long, it goes last, and a dimension of size 1 before it. */
+static void plan_runs(args_t *args, int64_t src_size)
+{
+    const int64_t *stride = args->operand[SRC].stride;
+
+    move_innermost(args, DST, LAST);
+    move_innermost(args, SRC, LAST - 1);
+    swap_dims(args, LAST - 1, LAST);
+    for (int place = LAST - 2; place > 0; place--)
+        move_innermost(args, DST, place);
+
+    const bool transposes = args->dims[LAST] > 1 && stride[LAST] < stride[LAST - 1];
+
+    args->run = args->run_step = transposes ? RUN_BYTES / src_size : CHUNK;
+    args->runs = div_up(args->dims[LAST], args->run);
+    args->element_step = 1;
+    if (transposes || args->dims[LAST - 1] < CHUNK * WARP || args->dims[0] > 1)
+        return;
+    swap_dims(args, LAST - 1, LAST);
+    swap_dims(args, 0, LAST - 1);
+    args->runs = args->element_step = round_up(div_up(args->dims[LAST], CHUNK), WARP);
+    args->run_step = 1;
+}
+
 static bool is_narrow(const args_t *args)
 {
     return args->items > 0 && args->items <= INT32_MAX;
@@ -97,7 +151,7 @@ static cvy_status_t init(cvy_pd_t *pd)
 
     REQUIRE(pd, r->dst.layout == CVY_STRIDED, "dst is packed");
 
-    *args = (args_t){.run = 1, .channel_dim = 1};
+    *args = (args_t){.channel_dim = 1};
     for (int i = 0; i < CVY_MAX_DIMS; i++)
         args->dims[i] = i < r->src.ndims ? r->src.dims[i] : 1;
     args->operand[SRC] = tensor_operand(&r->src);
@@ -105,20 +159,13 @@ static cvy_status_t init(cvy_pd_t *pd)
     for (int i = SRC_SCALE; i < OPERAND_COUNT; i++)
         args->operand[i] = quant_operand(&r->src, quant_of(r, i).mask);
 
-    /* dst's innermost dimension goes last but one, and src's innermost of the others last. */
-    move_innermost(args, DST, LAST);
-    move_innermost(args, SRC, LAST - 1);
-    swap_dims(args, LAST - 1, LAST);
-    for (int place = LAST - 2; place > 0; place--)
-        move_innermost(args, DST, place);
-    if (args->operand[SRC].stride[LAST] < args->operand[SRC].stride[LAST - 1])
-        args->run = RUN_BYTES / (int64_t)cvy_dtype_size(r->src.dtype);
-
-    args->items = div_up(args->dims[LAST], args->run);
+    join_dims(args);
+    plan_runs(args, (int64_t)cvy_dtype_size(r->src.dtype));
+    args->items = args->runs;
     for (int i = 0; i < LAST; i++)
         args->items *= args->dims[i];
     for (int i = 0; i < CVY_MAX_DIMS && is_narrow(args); i++)
-        args->divisors[i] = cvy_gpu_divisor(div_up(args->dims[i], i == LAST ? args->run : 1));
+        args->divisors[i] = cvy_gpu_divisor(i == LAST ? args->runs : args->dims[i]);
     return CVY_SUCCESS;
 }
 
@@ -128,6 +175,7 @@ static cvy_status_t create(cvy_primitive_t *primitive)
         "SRC_TYPE",           "DST_TYPE", "SRC_SCALE_TYPE", "DST_SCALE_TYPE", "SRC_ZERO_POINT_TYPE",
         "DST_ZERO_POINT_TYPE"};
     cvy_text_t source = cvy_gpu_begin_item_source(primitive->pd->engine);
+    const args_t *args = (const args_t *)primitive->pd->config;
     int host_scalars = 0;
 
     for (int i = 0; i < OPERAND_COUNT; i++) {
@@ -138,7 +186,9 @@ static cvy_status_t create(cvy_primitive_t *primitive)
     }
     cvy_gpu_define(&source, "HOST_SCALARS", host_scalars);
     cvy_gpu_define(&source, "MAX_DIMS", CVY_MAX_DIMS);
-    cvy_gpu_define(&source, "NARROW", is_narrow((const args_t *)primitive->pd->config));
+    cvy_gpu_define(&source, "CHUNK", CHUNK);
+    cvy_gpu_define(&source, "NARROW", is_narrow(args));
+    cvy_gpu_define(&source, "GROUPED", is_grouped(args));
     cvy_gpu_include(&source, cvy_kernel_reorder);
     return cvy_gpu_create_kernel(primitive, &source, "reorder", 0);
 }

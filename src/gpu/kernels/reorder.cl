@@ -1,5 +1,6 @@
-/* Copies a tensor, changing its layout and type. A thread takes up to `run` elements along the
- * last dimension here, which is src's innermost; the one before it is dst's. */
+/* Copies a tensor, changing its layout and type. Finding an element costs more than moving it, so a
+ * thread takes a run of them along the last dimension here, CHUNK at a time. Neighbouring threads
+ * differ in the dimension before it, or else their runs interleave. */
 
 enum { SRC, DST, SRC_SCALE, DST_SCALE, SRC_ZERO_POINT, DST_ZERO_POINT, OPERAND_COUNT };
 
@@ -12,7 +13,8 @@ typedef struct {
 
 typedef struct {
     s64 items, run, channel_dim, dims[MAX_DIMS];
-    Divisor divisors[MAX_DIMS]; /* of an item's number, if that is NARROW */
+    s64 runs, run_step, element_step; /* along the last dimension */
+    Divisor divisors[MAX_DIMS];       /* of an item's number, if that is NARROW */
     Operand operand[OPERAND_COUNT];
 } ReorderArgs;
 
@@ -20,7 +22,7 @@ typedef struct {
 DEVICE s64 take_dim(const ReorderArgs *a, s64 *rest, int dim)
 {
     if (!NARROW)
-        return take(rest, dim < MAX_DIMS - 1 ? a->dims[dim] : (a->dims[dim] + a->run - 1) / a->run);
+        return take(rest, dim < MAX_DIMS - 1 ? a->dims[dim] : a->runs);
 
     int narrow = (int)*rest;
     const u32 remainder = peel(&narrow, a->divisors[dim]);
@@ -36,7 +38,7 @@ DEVICE s64 locate(const ReorderArgs *a, int which, const s64 *at)
         index += at[i] * a->operand[which].stride[i];
         channel = i == a->channel_dim ? at[i] : channel;
     }
-    if (which <= DST && a->operand[which].group_jump)
+    if (GROUPED && which <= DST && a->operand[which].group_jump)
         index += channel / a->operand[which].group_channels * a->operand[which].group_jump;
     return index;
 }
@@ -65,26 +67,38 @@ reorder(GLOBAL const char *src, GLOBAL char *dst, GLOBAL const char *src_scale,
     FOR_EACH_ITEM (item, a.items) {
         s64 rest = item, at[MAX_DIMS];
         at[last - 1] = take_dim(&a, &rest, last - 1);
-        at[last] = take_dim(&a, &rest, last) * a.run;
+        s64 first = take_dim(&a, &rest, last) * a.run_step;
         UNROLL
         for (int i = last - 2; i >= 0; i--)
             at[i] = take_dim(&a, &rest, i);
 
-        for (const s64 end = min(at[last] + a.run, a.dims[last]); at[last] < end; at[last]++) {
-            u32 bits = FETCH(SRC, src);
-            if (QUANTIZES || SRC_TYPE != DST_TYPE) {
-                float x = bits_to_float(SRC_TYPE, bits);
-                if (SRC_ZERO_POINT_TYPE != UNDEF)
-                    x -= FETCH_FLOAT(SRC_ZERO_POINT, src_zero_point);
-                if (SRC_SCALE_TYPE != UNDEF)
-                    x *= FETCH_FLOAT(SRC_SCALE, src_scale);
-                if (DST_SCALE_TYPE != UNDEF)
-                    x /= FETCH_FLOAT(DST_SCALE, dst_scale);
-                if (DST_ZERO_POINT_TYPE != UNDEF)
-                    x += FETCH_FLOAT(DST_ZERO_POINT, dst_zero_point);
-                bits = float_to_bits(DST_TYPE, x);
+        NO_UNROLL
+        for (int done = 0; done < a.run; done += CHUNK, first += CHUNK * a.element_step) {
+            u32 bits[CHUNK];
+            UNROLL
+            for (int i = 0; i < CHUNK; i++) {
+                at[last] = first + i * a.element_step;
+                bits[i] = at[last] < a.dims[last] ? FETCH(SRC, src) : 0u;
             }
-            store_bits(DST_TYPE, dst + a.operand[DST].offset, locate(&a, DST, at), bits);
+            UNROLL
+            for (int i = 0; i < CHUNK; i++) {
+                at[last] = first + i * a.element_step;
+                if (at[last] >= a.dims[last])
+                    continue;
+                if (QUANTIZES || SRC_TYPE != DST_TYPE) {
+                    float x = bits_to_float(SRC_TYPE, bits[i]);
+                    if (SRC_ZERO_POINT_TYPE != UNDEF)
+                        x -= FETCH_FLOAT(SRC_ZERO_POINT, src_zero_point);
+                    if (SRC_SCALE_TYPE != UNDEF)
+                        x *= FETCH_FLOAT(SRC_SCALE, src_scale);
+                    if (DST_SCALE_TYPE != UNDEF)
+                        x /= FETCH_FLOAT(DST_SCALE, dst_scale);
+                    if (DST_ZERO_POINT_TYPE != UNDEF)
+                        x += FETCH_FLOAT(DST_ZERO_POINT, dst_zero_point);
+                    bits[i] = float_to_bits(DST_TYPE, x);
+                }
+                store_bits(DST_TYPE, dst + a.operand[DST].offset, locate(&a, DST, at), bits[i]);
+            }
         }
     }
 }
