@@ -76,6 +76,21 @@ START_TEST(the_largest_gradients_are_planned_without_overflow)
     cvy_pd_destroy(pd);
 }
 
+/* The second output would read 2^61 bytes further on. */
+START_TEST(the_largest_strides_are_planned_without_overflow)
+{
+    const cvy_conv_desc_t conv = {
+        .src = cvy_md(CVY_F32, CVY_CHANNELS_LAST, CVY_DIMS(1, 1 << 28, 2)),
+        .weights = cvy_md(CVY_F32, CVY_ANY, CVY_DIMS(64, 1 << 28, 1)),
+        .dst = cvy_md(CVY_F32, CVY_CHANNELS_LAST, CVY_DIMS(1, 64, 1)),
+        .strides = {INT32_MAX},
+    };
+    cvy_pd_t *pd = nullptr;
+
+    ASSERT_OK(cvy_pd_create(&pd, host.engine, &conv, nullptr));
+    cvy_pd_destroy(pd);
+}
+
 START_TEST(bad_strides_are_refused)
 {
     const cvy_dims_t src = CVY_DIMS(2, 6, 8, 8);
@@ -168,6 +183,7 @@ START_TEST(a_size_spans_the_first_to_the_last_element)
 
 SUITE(descriptor, inconsistent_sizes_are_refused, values_out_of_range_are_refused,
       sizes_that_overflow_are_refused, the_largest_gradients_are_planned_without_overflow,
-      bad_strides_are_refused, unsupported_types_are_named,
-      bad_scales_and_zero_points_name_their_argument, bad_post_ops_are_refused,
-      null_pointers_are_refused, a_size_spans_the_first_to_the_last_element)
+      the_largest_strides_are_planned_without_overflow, bad_strides_are_refused,
+      unsupported_types_are_named, bad_scales_and_zero_points_name_their_argument,
+      bad_post_ops_are_refused, null_pointers_are_refused,
+      a_size_spans_the_first_to_the_last_element)

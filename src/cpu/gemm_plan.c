@@ -127,7 +127,10 @@ static void plan_prefetches(const cvy_problem_t *p, cvy_gemm_plan_t *c, const cv
     if (tensor_bytes(src, p->groups * p->ic) + tensor_bytes(&dst, p->groups * p->oc) <=
         CVY_L3_BYTES)
         return;
-    c->a_ahead = c->window.bytes ? 0 : rows * c->window.steps.output[3];
+    /* A large stride's step may lead far out of the tensor, or even wrap. */
+    const int64_t step = c->window.steps.output[3];
+
+    c->a_ahead = !c->window.bytes && step > 0 && step <= INT32_MAX ? rows * step : 0;
     c->c_ahead = c->fuses ? rows * dst.pixel_step : 0;
 }
 
